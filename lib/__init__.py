@@ -1,0 +1,1 @@
+"""Two papers on multiple-choice reading comprehension, reimplemented."""

@@ -1,0 +1,36 @@
+"""Frozen, validated settings, and the part of them that goes into a record's key."""
+
+import hashlib
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Config(BaseModel):
+    """Settings that can't change, and in which an unknown name is an error.
+
+    Never change a default: keys leave out the settings that have theirs, which is what lets
+    a setting be added later without orphaning any record.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def keyed(self) -> Any:
+        """What these settings contribute to a key."""
+        return {
+            name: _keyed(value)
+            for name, field in type(self).model_fields.items()
+            if (value := getattr(self, name)) != field.default
+        }
+
+
+def _keyed(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_keyed(item) for item in value]
+    return value.keyed() if isinstance(value, Config) else value
+
+
+def digest(value: Any) -> str:
+    """Sixteen hex digits that stand for any JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""The readers of Part I and the distractor generators of Part II."""
