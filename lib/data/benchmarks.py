@@ -1,0 +1,92 @@
+"""DREAM, RACE, RACE-C and MultiRC, from their own formats to questions."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lib.config import digest
+from lib.data import paragraphs, sources
+from lib.data.question import Question
+
+
+def dream(dialogues: Any) -> Iterator[Question]:
+    """A DREAM file. Each turn of a dialogue is a paragraph."""
+    for turns, questions, name in dialogues:
+        for n, item in enumerate(questions):
+            correct = (item["choice"].index(item["answer"]),)
+            yield Question(f"{name}#{n}", turns, item["question"], item["choice"], correct)
+
+
+def race(exam: Any, prefix: str = "") -> Iterator[Question]:
+    """A RACE or RACE-C file: one article and its questions."""
+    passage = paragraphs.split(exam["article"])
+    items = zip(exam["questions"], exam["options"], exam["answers"], strict=True)
+    for n, (text, options, letter) in enumerate(items):
+        yield Question(f"{prefix}{exam['id']}#{n}", passage, text, options, (ord(letter) - 65,))
+
+
+def multirc(document: Any) -> Iterator[Question]:
+    """A MultiRC file. Each marked sentence is a paragraph."""
+    for entry in document["data"]:
+        marked = re.split(r"<b>Sent \d+: </b>|<br>", entry["paragraph"]["text"])
+        passage = tuple(filter(None, map(str.strip, marked)))
+        for n, item in enumerate(entry["paragraph"]["questions"]):
+            options = tuple(answer["text"] for answer in item["answers"])
+            correct = tuple(i for i, answer in enumerate(item["answers"]) if answer["isAnswer"])
+            yield Question(f"{entry['id']}#{n}", passage, item["question"], options, correct, True)
+
+
+# What the parsers raise on JSON of another shape, and `json` on what isn't JSON.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+# For each benchmark, the names of a split's files and their parser.
+_FORMATS = {
+    "dream": ("{split}.json", lambda data, split: dream(data)),
+    "race": ("{split}/*/*.txt", lambda data, split: race(data)),
+    "multirc": ("{split}_*-fixedIds.json", lambda data, split: multirc(data)),
+    "race-c": ("{split}/*.txt", lambda data, split: race(data, f"college-{split}-")),
+}
+BENCHMARKS = tuple(_FORMATS)
+_FINGERPRINTS = json.loads(Path(__file__).with_name("fingerprints.json").read_bytes())
+
+
+def content(questions: Iterable[Question]) -> str:
+    """A digest of what the questions say, however they were stored."""
+    return digest(
+        [(q.id, q.paragraphs, q.text, q.options, q.correct, q.multiple) for q in questions]
+    )
+
+
+def fingerprint(name: str, split: str) -> str:
+    """The digest of an official split. RACE-C's rests on its archive's published blob id."""
+    if name in _FINGERPRINTS:
+        return _FINGERPRINTS[name][split]
+    return digest([sources.SOURCES[name].downloads[0].checksum, split])
+
+
+def parse(name: str, split: str, path: Path) -> list[Question]:
+    """A split from an archive or folder, with its files in the order of their names."""
+    pattern, parser = _FORMATS[name]
+    files = {}
+    for member, lines in sources.members(path, pattern.format(split=split)):
+        try:
+            files[member] = list(parser(json.loads(b"".join(lines)), split))
+        except MALFORMED as error:
+            raise sources.damaged(path, f"{member} is not in the format of {name}") from error
+    if not files:
+        raise sources.damaged(path, f"it has no {split} split")
+    return [question for member in sorted(files) for question in files[member]]
+
+
+@cache
+def load(name: str, split: str, path: Path) -> tuple[Question, ...]:
+    """A split, checked against its fingerprint and parsed once per process."""
+    questions = parse(name, split, path)
+    if name in _FINGERPRINTS and content(questions) != fingerprint(name, split):
+        raise sources.damaged(
+            path, f"the {len(questions):,} {split} questions differ from {name}'s"
+        )
+    return tuple(questions)

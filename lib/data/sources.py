@@ -1,0 +1,204 @@
+"""Where the datasets come from: download them once, and read them without unpacking."""
+
+import errno
+import hashlib
+import os
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from lib.errors import UserError
+
+
+@dataclass(frozen=True)
+class Download:
+    """An official file, and its place in the data folder."""
+
+    path: str
+    url: str
+    checksum: str | None = None  # "sha256:..." or "git:...", a blob id; None if none is published
+
+
+@dataclass(frozen=True)
+class Source:
+    """A dataset's files, and where people who unpack its archive end up with its content."""
+
+    downloads: tuple[Download, ...]
+    unpacked: tuple[str, ...] = ()
+
+
+_DREAM = "https://raw.githubusercontent.com/nlpdata/dream/bb64644c209cb6497bb9e13244fbf220c900a740"
+_DREAM_SHA256 = {
+    "train": "90942ddea1b56231a0ad2097dc5f115ce1face1cfb86f029041e5bad38e68566",
+    "dev": "9d5af2e580d809c73872a7dd43fe93d0b07c6f6086b04a9a9a1917603009d961",
+    "test": "d96d7d0752f7eab1ea8f165a582430f35653c428d36633ab4d7f26fc14946c3a",
+}
+
+
+def _archive(path: str, url: str, checksum: str | None, *unpacked: str) -> Source:
+    return Source((Download(path, url, checksum),), unpacked)
+
+
+SOURCES = {
+    "dream": Source(
+        tuple(
+            Download(f"dream/{split}.json", f"{_DREAM}/data/{split}.json", f"sha256:{checksum}")
+            for split, checksum in _DREAM_SHA256.items()
+        )
+    ),
+    "race": _archive(
+        "RACE.tar.gz",
+        "http://www.cs.cmu.edu/~glai1/data/race/RACE.tar.gz",
+        "sha256:b2769cc9fdc5c546a693300eb9a966cec6870bd349fbc44ed5225f8ad33006e5",
+        "RACE",
+    ),
+    "multirc": _archive(
+        "mutlirc-v2.zip",  # the misspelling is the publisher's
+        "https://cogcomp.seas.upenn.edu/multirc/data/mutlirc-v2.zip",
+        None,
+        "splitv2",
+        "mutlirc-v2",
+    ),
+    "race-c": _archive(
+        "race-c/data.zip",
+        "https://github.com/mrcdata/race-c/raw/master/data.zip",
+        "git:086c01047734bc30a25621c353f786a794c60810",
+        "race-c/data",
+    ),
+    "race-dg": _archive(
+        "race-dg/data.tar.gz",
+        "https://github.com/Yifan-Gao/Distractor-Generation-RACE/raw/master/data/data.tar.gz",
+        "git:58fd42a9db75fb6ab355bebff12c43146624f6e5",
+        "race-dg/data",
+    ),
+    "glove.6B": _archive(
+        "glove.6B.zip", "https://nlp.stanford.edu/data/glove.6B.zip", None, "glove.6B"
+    ),
+    "glove.840B": _archive(
+        "glove.840B.300d.zip",
+        "https://nlp.stanford.edu/data/glove.840B.300d.zip",
+        None,
+        "glove.840B.300d",
+        "glove.840B.300d.txt",
+    ),
+}
+
+
+def folder() -> Path:
+    """The data folder: `MCQBOOK_DATA`, or else `mcqbook` in the user's cache."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("MCQBOOK_DATA") or cache / "mcqbook").expanduser().absolute()
+
+
+def find(name: str) -> Path | None:
+    """The archive or folder that holds a source, if it is on disk."""
+    source = SOURCES[name]
+    files = [folder() / download.path for download in source.downloads]
+    if all(file.is_file() for file in files):
+        return files[0] if len(files) == 1 else files[0].parent
+    return next((path for place in source.unpacked if (path := folder() / place).exists()), None)
+
+
+def fetch(name: str) -> Path:
+    """The archive or folder that holds a source, which is downloaded on first use."""
+    if found := find(name):
+        return found
+    for download in SOURCES[name].downloads:
+        if not (folder() / download.path).is_file():
+            _download(download, folder() / download.path)
+    return fetch(name)
+
+
+def members(path: Path, pattern: str = "*") -> Iterator[tuple[str, Iterator[bytes]]]:
+    """The name and lines of each file in an archive or folder whose name ends like `pattern`.
+
+    Lines are streamed, so use a member's before asking for the next. The order is arbitrary.
+    """
+
+    def wanted(name: str) -> bool:
+        member = PurePosixPath(name)
+        return member.match(pattern) and not member.name.startswith(".")
+
+    def lines(file: Iterable[bytes] | None) -> Iterator[bytes]:
+        with _reading(path):
+            yield from file or ()
+
+    with _reading(path):
+        if path.suffix == ".zip":
+            with zipfile.ZipFile(path) as zipped:
+                for info in zipped.infolist():
+                    if not info.is_dir() and wanted(info.filename):
+                        with zipped.open(info) as file:
+                            yield info.filename, lines(file)
+        elif path.suffix == ".gz":
+            with tarfile.open(path, "r:gz") as tar:
+                for entry in tar:
+                    if entry.isfile() and wanted(entry.name):
+                        yield entry.name, lines(tar.extractfile(entry))
+        else:
+            for item in path.rglob("*") if path.is_dir() else [path]:
+                name = item.relative_to(path.parent).as_posix()
+                if wanted(name) and item.is_file():
+                    with item.open("rb") as file:
+                        yield name, lines(file)
+
+
+def damaged(path: Path, cause: str) -> UserError:
+    """The error for a copy in the data folder that can't be used."""
+    return UserError(
+        f"{path} is damaged or is not the official data: {cause}. "
+        "Delete it to have it downloaded again, or replace it with a good copy."
+    )
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as error:
+        raise UserError(f"{error.filename} may not be read. Change its permissions.") from error
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError) as error:
+        raise damaged(path, str(error)) from error
+
+
+def _download(download: Download, target: Path) -> None:
+    """Download beside `target`, and move the file there only once it has been checked."""
+    import pooch
+    import requests
+
+    by_hand = f"Try again, or download it yourself and save it as {target}."
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".download-", dir=target.parent) as scratch:
+            pooch.get_logger().info("Downloading %s to %s", download.url, target)
+            file = Path(scratch, target.name)
+            pooch.HTTPDownloader(chunk_size=2**16)(download.url, str(file), None)
+            if not _intact(file, download.checksum):
+                raise UserError(f"{download.url} gave an incomplete or wrong file. {by_hand}")
+            file.replace(target)
+    except requests.HTTPError as error:
+        status = f"{error.response.status_code} {error.response.reason}"
+        raise UserError(f"{download.url} answered {status}. {by_hand}") from error
+    except requests.exceptions.ChunkedEncodingError as error:
+        raise UserError(f"The download of {download.url} was cut off. {by_hand}") from error
+    except requests.RequestException as error:
+        raise UserError(f"Can't reach {download.url}: is the network down? {by_hand}") from error
+    except OSError as error:
+        remedy = "Free some space" if error.errno == errno.ENOSPC else "Make the folder writable"
+        raise UserError(
+            f"Can't save {target}: {error.strerror}. {remedy}, or set MCQBOOK_DATA to another one."
+        ) from error
+
+
+def _intact(file: Path, checksum: str | None) -> bool:
+    if checksum is None:
+        return zipfile.is_zipfile(file)  # a zip ends with its index, and has a CRC per member
+    kind, expected = checksum.split(":")
+    start = hashlib.sha1(b"blob %d\0" % file.stat().st_size) if kind == "git" else hashlib.sha256()
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, lambda: start).hexdigest() == expected
