@@ -8,7 +8,7 @@ from pathlib import Path
 from lib.config import digest
 from lib.data import benchmarks, sources
 from lib.data.benchmarks import BENCHMARKS
-from lib.data.files import read
+from lib.data.files import read, write
 from lib.data.question import Question
 from lib.data.sources import folder
 from lib.errors import UserError
@@ -23,6 +23,7 @@ __all__ = [
     "folder",
     "load",
     "read",
+    "write",
 ]
 
 SPLITS = ("train", "dev", "test")
@@ -32,9 +33,7 @@ SAMPLE = Path(__file__).with_name("sample.jsonl")
 def load(name: str | Path, split: str) -> list[Question]:
     """A split of a dataset, always in the same order. A benchmark is downloaded on first use."""
     name = _checked(name, split)
-    if name in BENCHMARKS:
-        return list(benchmarks.load(name, split, sources.fetch(name)))
-    return _splits(name)[split]
+    return benchmarks.load(name, split) if name in BENCHMARKS else _splits(name)[split]
 
 
 def fingerprint(name: str | Path, split: str) -> str:

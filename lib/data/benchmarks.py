@@ -81,9 +81,14 @@ def parse(name: str, split: str, path: Path) -> list[Question]:
     return [question for member in sorted(files) for question in files[member]]
 
 
+def load(name: str, split: str) -> list[Question]:
+    """An official split: downloaded if need be, and checked against its fingerprint."""
+    path = sources.fetch(name, lambda new: [_verified(name, s, new) for s in _FINGERPRINTS[name]])
+    return list(_verified(name, split, path))
+
+
 @cache
-def load(name: str, split: str, path: Path) -> tuple[Question, ...]:
-    """A split, checked against its fingerprint and parsed once per process."""
+def _verified(name: str, split: str, path: Path) -> tuple[Question, ...]:
     questions = parse(name, split, path)
     if name in _FINGERPRINTS and content(questions) != fingerprint(name, split):
         raise sources.damaged(

@@ -1,13 +1,15 @@
 """Where the datasets come from: download them once, and read them without unpacking."""
 
 import errno
+import gzip
 import hashlib
 import os
+import sys
 import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -104,13 +106,16 @@ def find(name: str) -> Path | None:
     return next((path for place in source.unpacked if (path := folder() / place).exists()), None)
 
 
-def fetch(name: str) -> Path:
-    """The archive or folder that holds a source, which is downloaded on first use."""
+def fetch(name: str, check: Callable[[Path], object] | None = None) -> Path:
+    """The archive or folder that holds a source, which is downloaded on first use.
+
+    A download with no published checksum is kept only if `check` raises no UserError on it.
+    """
     if found := find(name):
         return found
     for download in SOURCES[name].downloads:
         if not (folder() / download.path).is_file():
-            _download(download, folder() / download.path)
+            _download(download, check)
     return fetch(name)
 
 
@@ -136,10 +141,11 @@ def members(path: Path, pattern: str = "*") -> Iterator[tuple[str, Iterator[byte
                         with zipped.open(info) as file:
                             yield info.filename, lines(file)
         elif path.suffix == ".gz":
-            with tarfile.open(path, "r:gz") as tar:
+            with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
                 for entry in tar:
                     if entry.isfile() and wanted(entry.name):
                         yield entry.name, lines(tar.extractfile(entry))
+                stream.read()  # the CRC comes after the last member
         else:
             for item in path.rglob("*") if path.is_dir() else [path]:
                 name = item.relative_to(path.parent).as_posix()
@@ -166,24 +172,26 @@ def _reading(path: Path) -> Iterator[None]:
         raise damaged(path, str(error)) from error
 
 
-def _download(download: Download, target: Path) -> None:
-    """Download beside `target`, and move the file there only once it has been checked."""
+def _download(download: Download, check: Callable[[Path], object] | None) -> None:
+    """Download to a scratch folder, and move the file into place once it has been checked."""
     import pooch
     import requests
 
+    target = folder() / download.path
     by_hand = f"Try again, or download it yourself and save it as {target}."
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".download-", dir=target.parent) as scratch:
             pooch.get_logger().info("Downloading %s to %s", download.url, target)
             file = Path(scratch, target.name)
-            pooch.HTTPDownloader(chunk_size=2**16)(download.url, str(file), None)
-            if not _intact(file, download.checksum):
+            get = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=2**16)
+            get(download.url, str(file), None)
+            checksum = download.checksum
+            if not (_matches(file, checksum) if checksum else _opens(file, check)):
                 raise UserError(f"{download.url} gave an incomplete or wrong file. {by_hand}")
             file.replace(target)
     except requests.HTTPError as error:
-        status = f"{error.response.status_code} {error.response.reason}"
-        raise UserError(f"{download.url} answered {status}. {by_hand}") from error
+        raise UserError(f"The download failed with {error}. {by_hand}") from error
     except requests.exceptions.ChunkedEncodingError as error:
         raise UserError(f"The download of {download.url} was cut off. {by_hand}") from error
     except requests.RequestException as error:
@@ -191,13 +199,20 @@ def _download(download: Download, target: Path) -> None:
     except OSError as error:
         remedy = "Free some space" if error.errno == errno.ENOSPC else "Make the folder writable"
         raise UserError(
-            f"Can't save {target}: {error.strerror}. {remedy}, or set MCQBOOK_DATA to another one."
+            f"Can't save {target}: {error.strerror}. {remedy}, or set MCQBOOK_DATA elsewhere."
         ) from error
 
 
-def _intact(file: Path, checksum: str | None) -> bool:
-    if checksum is None:
-        return zipfile.is_zipfile(file)  # a zip ends with its index, and has a CRC per member
+def _opens(file: Path, check: Callable[[Path], object] | None) -> bool:
+    try:
+        if check:
+            check(file)
+    except UserError:
+        return False
+    return zipfile.is_zipfile(file)  # a zip ends with its index, so a cut-off one fails
+
+
+def _matches(file: Path, checksum: str) -> bool:
     kind, expected = checksum.split(":")
     start = hashlib.sha1(b"blob %d\0" % file.stat().st_size) if kind == "git" else hashlib.sha256()
     with file.open("rb") as stream:
