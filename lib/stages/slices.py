@@ -1,0 +1,60 @@
+"""Which questions a stage sees: chosen by length and a fixed order, never by result."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import PositiveInt
+
+from lib import data
+from lib.config import Config, digest
+from lib.errors import UserError
+
+if TYPE_CHECKING:
+    from lib.models.inputs import Assembler, Sample
+
+
+class Rule(Config):
+    """A rule that takes part of a split. The default takes all of it."""
+
+    fits: PositiveInt | None = None  # only questions of at most this many tokens
+    levels: tuple[str, ...] = ()  # only ids that start so: RACE has "middle" and "high"
+    size: PositiveInt | None = None  # about this many samples of each level
+
+    def describe(self) -> str:
+        """The rule in words."""
+        size = f"{self.size:,}" + " each" * (len(self.levels) > 1) if self.size else "all"
+        levels = f" of {' and '.join(self.levels)}" if self.levels else ""
+        return size + levels + (f" that fit {self.fits} tokens" if self.fits else "")
+
+
+class Slice(Config):
+    """A rule applied to a split. It is keyed by the data's content, not by its name or path."""
+
+    dataset: str
+    split: Literal["train", "dev", "test"]
+    rule: Rule = Rule()
+
+    def keyed(self) -> Any:
+        return super().keyed() | {"dataset": data.fingerprint(self.dataset, self.split)}
+
+    def describe(self) -> str:
+        """The slice in words."""
+        return f"{self.dataset} {self.split} ({self.rule.describe()})"
+
+    def samples(self, assembler: "Assembler") -> list["Sample"]:
+        """The samples, in the dataset's order. A smaller `size` takes a subset of a larger one's."""
+        questions, chosen = data.load(self.dataset, self.split), {}
+        for level in self.rule.levels or ("",):
+            pool = [question for question in questions if question.id.startswith(level)]
+            if self.rule.size:
+                pool.sort(key=lambda question: digest(question.id))
+            taken = 0
+            for question in pool:
+                if self.rule.size and taken >= self.rule.size:
+                    break
+                samples = assembler.samples(question)
+                if not self.rule.fits or max(one.tokens for one in samples) <= self.rule.fits:
+                    chosen[question.id] = samples
+                    taken += len(samples)
+        if not chosen:
+            raise UserError(f"No question is in the slice {self.describe()}. Loosen its rule.")
+        return [sample for question in questions for sample in chosen.get(question.id, [])]

@@ -1,0 +1,61 @@
+"""What all stages have in common: a key, inputs, and an output."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pandas as pd
+
+from lib.config import Config, digest
+
+if TYPE_CHECKING:
+    from lib.stages.job import Job
+
+
+@dataclass
+class Output:
+    """Tables by name, and a few numbers. A table named `local/…` is never published."""
+
+    tables: dict[str, pd.DataFrame]
+    summary: dict[str, Any] = field(default_factory=dict)
+
+
+class Stage(Config):
+    """A step's settings. A field that is itself a stage is one of its inputs."""
+
+    name: ClassVar[str]
+    version: ClassVar[int]  # raise it whenever the same settings would give other numbers
+    needs_local: ClassVar[tuple[str, ...]] = ()  # inputs whose weights or local tables it reads
+    trains: ClassVar[bool] = False  # a trained model stays valid when its inputs are made again
+    published: ClassVar[bool] = True  # False for a cache that only serves other stages
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that decides the result."""
+        return digest([self.name, self.version, super().keyed()])
+
+    def keyed(self) -> str:
+        return self.key
+
+    def model_copy(self, **options: Any) -> Any:
+        """A copy, without the original's key."""
+        copy = super().model_copy(**options)
+        copy.__dict__.pop("key", None)
+        return copy
+
+    @property
+    def folder_name(self) -> str:
+        """The name of this stage's record."""
+        return f"{self.name}-{self.key}"
+
+    def inputs(self) -> dict[str, "Stage"]:
+        """The stages that must be done first, by field."""
+        return {name: value for name, value in self if isinstance(value, Stage)}
+
+    def describe(self) -> str:
+        """A few words for a person."""
+        raise NotImplementedError
+
+    def compute(self, job: "Job") -> Output:
+        """Do the work. Files written to `job.local` join the record."""
+        raise NotImplementedError

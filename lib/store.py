@@ -1,0 +1,189 @@
+"""Finds the records of stages, and computes the ones that are missing."""
+
+import errno
+import math
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+
+from lib import records
+from lib.config import digest
+from lib.devices import Runtime, hardware, is_main
+from lib.errors import UserError
+from lib.progress import say
+from lib.records import Record
+from lib.stages.job import Job, OutOfTime
+from lib.stages.stage import Stage
+
+Mode = Literal["compute", "fresh", "read"]
+
+
+@dataclass
+class Store:
+    """Local records, which win, over published ones."""
+
+    local: Path = field(default_factory=records.local_folder)
+    published: Path | None = field(default_factory=records.published_folder)
+    runtime: Runtime = field(default_factory=Runtime)
+    since: float = 0.0  # records made before this time are ignored
+
+    def find(self, stage: Stage) -> Record | None:
+        """The stage's record, unless it was made from other weights than its inputs now have."""
+        for root in (self.local, self.published):
+            if root is None or not (root / stage.folder_name).is_dir():
+                continue
+            if (root / stage.folder_name).stat().st_mtime < self.since - 2:
+                continue  # unread, so that `fresh` also replaces a damaged record
+            record = Record.open(root / stage.folder_name, published=root != self.local)
+            inputs = [] if stage.trains else [self.find(one) for one in stage.inputs().values()]
+            used = record.info["inputs"]
+            if record.info["created"] >= self.since and all(
+                found is None or used.get(found.info["key"]) == found.info["digest"]
+                for found in inputs
+            ):
+                return record
+        return None
+
+    def missing(self, stages: Iterable[Stage]) -> list[Stage]:
+        """What must be computed to have `stages`, inputs first."""
+        todo: dict[str, Stage] = {}
+
+        def visit(stage: Stage) -> None:
+            if stage.key not in todo:
+                for needed in self._waits_for(stage):
+                    visit(needed)
+                todo[stage.key] = stage
+
+        for stage in stages:
+            if self.find(stage) is None:
+                visit(stage)
+        return list(todo.values())
+
+    def run(
+        self, stages: Iterable[Stage], mode: Mode = "compute", minutes: float | None = None
+    ) -> list[Stage]:
+        """Compute what `mode` asks for, sharing it with other workers. Returns what remains."""
+        stages = list(stages)
+        if mode == "read":
+            return self.missing(stages)
+        deadline = math.inf if minutes is None else time.time() + 60 * minutes
+        with _explained(self.local):
+            (self.local / ".work").mkdir(parents=True, exist_ok=True)
+            marker = self._begin_fresh(stages) if mode == "fresh" else None
+            if todo := self.missing(stages):
+                self.runtime.start()
+                say("To compute:\n" + "\n".join(f"  {stage.describe()}" for stage in todo))
+            try:
+                while self._next(stages, deadline):
+                    pass
+            except OutOfTime:
+                return self.missing(stages)
+            if marker:
+                marker.unlink(missing_ok=True)
+        return []
+
+    def _waits_for(self, stage: Stage) -> list[Stage]:
+        """The inputs that are missing, or whose weights are needed and absent."""
+        return [
+            needed
+            for name, needed in stage.inputs().items()
+            if (found := self.find(needed)) is None
+            or (name in stage.needs_local and not found.has_local)
+        ]
+
+    def _begin_fresh(self, stages: list[Stage]) -> Path:
+        """Ignore all that is older than this run, or than the same run if it was interrupted."""
+        name = digest([records.science_code(), [stage.key for stage in stages]])
+        marker = self.local / ".work" / f"fresh-{name}"
+        if not self.since:
+            if is_main() and not (marker.exists() and marker.read_text()):
+                marker.write_text(str(time.time()))
+            self.since = self.runtime.agree(float(marker.read_text()) if is_main() else 0.0)
+        return marker
+
+    def _next(self, stages: list[Stage], deadline: float) -> bool:
+        """Compute one stage, or wait for another worker's. False when none is missing."""
+        with self._claim(stages if is_main() else []) as (claimed, more):
+            stage, more, late = self.runtime.agree((claimed, more, time.time() >= deadline))
+            if more and late:
+                raise OutOfTime
+            if stage:
+                self._compute(stage, deadline)
+            elif more:
+                time.sleep(1)
+        return more
+
+    @contextmanager
+    def _claim(self, stages: list[Stage]) -> Iterator[tuple[Stage | None, bool]]:
+        """The first stage that can start and that no one holds, locked; and whether any remain."""
+        todo = self.missing(stages)
+        for stage in todo:
+            if self._waits_for(stage):
+                continue
+            try:
+                lock = FileLock(self.local / ".work" / f"{stage.key}.lock").acquire(timeout=0)
+            except Timeout:
+                continue
+            with lock:
+                if stage.key in {still.key for still in self.missing(stages)}:
+                    yield stage, True
+                    return
+        yield None, bool(todo)
+
+    def _compute(self, stage: Stage, deadline: float) -> None:
+        say(f"Running: {stage.describe()}")
+        records.provenance()  # as of now, in case the source is edited meanwhile
+        inputs = {one.key: found for one in stage.inputs().values() if (found := self.find(one))}
+        used = {key: record.info["digest"] for key, record in inputs.items()}
+        # Unfinished work is only taken up by the code, and from the inputs, that began it.
+        attempt = digest([used, records.science_code()])
+        job = Job(self.local / ".work" / stage.key / attempt, self.runtime, inputs, deadline)
+        output = stage.compute(job)
+        job.state.wait_for_everyone()
+        if is_main():
+            seconds, processor = job.seconds()
+            info = {
+                "stage": stage.name,
+                "version": stage.version,
+                "key": stage.key,
+                "about": stage.describe(),
+                "config": stage.model_dump(mode="json", serialize_as_any=True),
+                "inputs": used,
+                "summary": output.summary,
+                "created": time.time(),
+                "seconds": round(seconds, 2),
+                "processor_seconds": round(processor, 2),
+                "tokens": int(output.summary.get("tokens", 0)),
+                "hardware": hardware(self.runtime),
+            }
+            records.write(job.draft, self.local / stage.folder_name, output.tables, info)
+            shutil.rmtree(job.scratch.parent)
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    """Turn a lack of disk, permission or GPU memory into its remedy."""
+    try:
+        yield
+    except Exception as error:
+        kept = "Finished records are unharmed, and the same command goes on from here."
+        if type(error).__name__ == "OutOfMemoryError":
+            raise UserError(
+                "The GPU ran out of memory. Lower token_budget (for example, to 4096), or set "
+                f"gradient_checkpointing=true. {kept}"
+            ) from error
+        # safetensors and pyarrow report a full disk in errors of their own
+        if getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT) or "No space" in str(error):
+            raise UserError(
+                f"The disk that holds {folder} is full. Free some space, or point MCQBOOK_RUNS "
+                f"at another disk. {kept}"
+            ) from error
+        if getattr(error, "errno", 0) in (errno.EACCES, errno.EROFS, errno.ENOTDIR):
+            raise UserError(f"{error}. Point MCQBOOK_RUNS at a folder you can write.") from error
+        raise
