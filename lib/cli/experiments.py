@@ -1,0 +1,79 @@
+"""Commands that compute, list and publish records."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lib.errors import UserError
+
+if TYPE_CHECKING:
+    from lib.experiments.lab import Lab
+
+Experiments = Annotated[list[str] | None, typer.Argument(help="Chapter names; by default, all.")]
+ProfileName = Annotated[str, typer.Option(help="smoke, cpu, gpu, paper, or a YAML file.")]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as alpha=1."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def open_lab(profile: str, changes: list[str] | None, mode: str = "read") -> "Lab":
+    """The lab that `--profile`, `--set` and `--mode` describe."""
+    from lib.experiments.lab import Lab
+
+    for change in changes or []:
+        if "=" not in change:
+            raise UserError(f"--set takes KEY=VALUE, such as alpha=1, not {change!r}.")
+    pairs = (change.split("=", 1) for change in changes or [])
+    return Lab.open(profile, mode, {key.strip(): value.strip() for key, value in pairs})
+
+
+def run(
+    experiments: Experiments = None,
+    profile: ProfileName = "cpu",
+    mode: Annotated[str, typer.Option(help="compute, fresh or read.")] = "compute",
+    changes: Changes = None,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="MINUTES", min=0, help="Stop then, with a checkpoint.")
+    ] = None,
+) -> None:
+    """Compute the records that experiments need. Several workers may run at once."""
+    from lib.devices import is_main
+
+    lab = open_lab(profile, changes, mode)
+    remaining = lab.run(*experiments or [], minutes=time_limit)
+    if not is_main():
+        return
+    if not remaining:
+        print("Nothing is missing.")
+        return
+    stopped = "Stopped at the time limit; the same command goes on from here. What remains:"
+    print("Not run:" if lab.mode == "read" else stopped)
+    print(*(f"  {stage.describe()}" for stage in remaining), sep="\n")
+    if lab.mode == "read":
+        print(f"To compute them: {lab.command(*experiments or [])}")
+
+
+def status(
+    experiments: Experiments = None,
+    profile: ProfileName = "cpu",
+    changes: Changes = None,
+    as_json: AsJson = False,
+) -> None:
+    """List each stage of a profile, and whether it is done."""
+    rows = open_lab(profile, changes).status(*experiments or [])
+    if as_json:
+        print(json.dumps(rows, indent=1))
+        return
+    for row in rows:
+        print(f"{row['source'] or 'missing':9}  {row['key']}  {row['about']}")
+    print(f"{sum(row['done'] for row in rows)} of {len(rows)} stages are done.")
+
+
+def publish(
+    experiments: Experiments = None, profile: ProfileName = "cpu", changes: Changes = None
+) -> None:
+    """Copy a profile's local records into the book, without weights or benchmark text."""
+    print(f"Published {open_lab(profile, changes).publish(*experiments or [])} records.")

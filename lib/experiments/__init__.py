@@ -1,0 +1,40 @@
+"""The experiments by name. Each is a chapter, and a function from a profile to its stages."""
+
+from collections.abc import Callable, Iterable
+
+from lib.errors import UserError
+from lib.experiments import plans
+from lib.profiles import Profile
+from lib.stages.stage import Stage
+
+EXPERIMENTS: dict[str, Callable[[Profile], Iterable[Stage]]] = {
+    "benchmarks": plans.benchmarks,
+    "main_table": plans.main_table,
+    "duma": plans.duma,
+    "correlation": plans.correlation,
+    "retraining": plans.retraining,
+    "case_studies": plans.case_studies,
+}
+
+
+def plan(profile: Profile, names: Iterable[str] = ()) -> list[Stage]:
+    """The stages that these experiments read (by default all), grouped by the model they use.
+
+    So a model's inference comes straight after its training, while its weights are at hand.
+    """
+    groups: dict[str, dict[str, Stage]] = {}
+    for name in list(names) or EXPERIMENTS:
+        if name not in EXPERIMENTS:
+            raise UserError(f"There is no experiment {name!r}. Choose {', '.join(EXPERIMENTS)}.")
+        for stage in EXPERIMENTS[name](profile):
+            models = [one for one in with_inputs([stage]) if one.trains]
+            groups.setdefault(models[-1].key if models else stage.key, {})[stage.key] = stage
+    return [stage for group in groups.values() for stage in group.values()]
+
+
+def with_inputs(stages: Iterable[Stage]) -> list[Stage]:
+    """The stages and all that they are made from, inputs first."""
+    found: dict[str, Stage] = {}
+    for stage in stages:
+        found |= {one.key: one for one in (*with_inputs(stage.inputs().values()), stage)}
+    return list(found.values())

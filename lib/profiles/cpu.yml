@@ -1,0 +1,45 @@
+about: Real data, small models and stated slices, on two CPU cores.
+
+readers:
+  - &dream
+    dataset: dream
+    encoder: cross-encoder/ms-marco-MiniLM-L6-v2
+    question_first: true # as this encoder was pretrained
+    spell_speakers: true
+    dropout: false
+    mixed_precision: true
+    lr: 1.0e-4
+    batch: 16
+    epochs: 2
+    warmup: 0.1
+    alpha: 0.5
+    alphas: [0.1, 0.5, 1]
+    seeds: [0, 1, 2]
+    controls: [random]
+    train: {fits: 128}
+    attribute: {fits: 128}
+    revisit: 1000
+  - &once
+    <<: *dream
+    head: duma
+    alphas: []
+    seeds: [0]
+    controls: []
+  - <<: *once
+    dataset: race
+    head: linear
+    spell_speakers: false
+    alpha: 0.5 # the paper's, for BERT on RACE
+    epochs: 1
+    train: {levels: [middle], fits: 192, size: 2000}
+    score: {levels: [middle, high], size: 600}
+    attribute: {levels: [middle], fits: 256, size: 200}
+    revisit: 200
+  - <<: *once
+    dataset: multirc
+    head: linear
+    spell_speakers: false
+    alpha: 0.1 # the paper's, for BERT on MultiRC
+    train: {fits: 192, size: 2000}
+    attribute: {fits: 320, size: 300}
+    revisit: 300
