@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from lib.errors import UserError
-from lib.experiments import plans
+from lib.experiments import distractor_plans, plans
 from lib.profiles import Profile
 from lib.stages.stage import Stage
 
@@ -14,6 +14,9 @@ EXPERIMENTS: dict[str, Callable[[Profile], Iterable[Stage]]] = {
     "correlation": plans.correlation,
     "retraining": plans.retraining,
     "case_studies": plans.case_studies,
+    "distractor_data": distractor_plans.distractor_data,
+    "distractor_results": distractor_plans.distractor_results,
+    "ablations": distractor_plans.ablations,
 }
 
 

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from lib.devices import low_precision
+
 
 class _OneDnnLinear(TorchFunctionMode):
     """Sends linear layers to oneDNN. Torch's default, MKL, leaves AVX-512 unused on AMD."""
@@ -33,3 +35,14 @@ def float32_inference(device: torch.device) -> Iterator[None]:
         _OneDnnLinear() if onednn else nullcontext(),
     ):
         yield
+
+
+@contextmanager
+def inference(device: torch.device, mixed_precision: bool) -> Iterator[None]:
+    """No gradients, and 16 bits if they are wanted and the device has them natively."""
+    if dtype := mixed_precision and low_precision(device):
+        with torch.no_grad(), torch.autocast(device.type, dtype):
+            yield
+    else:
+        with float32_inference(device):
+            yield

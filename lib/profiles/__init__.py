@@ -11,6 +11,7 @@ from lib import data
 from lib.config import Config
 from lib.devices import Runtime
 from lib.errors import UserError
+from lib.profiles.distractors import DistractorSetup
 from lib.profiles.readers import ReaderSetup
 
 NAMES = ("smoke", "cpu", "gpu", "paper")
@@ -24,6 +25,7 @@ class Profile(Config):
     about: str
     runtime: Runtime = Runtime()
     readers: tuple[ReaderSetup, ...]
+    distractors: DistractorSetup = DistractorSetup(corpora=())
 
 
 def load(name: str, /, **changes: Any) -> Profile:
@@ -49,6 +51,7 @@ def load(name: str, /, **changes: Any) -> Profile:
     return profile.model_copy(
         update={
             "runtime": changed(profile.runtime, changes),
+            "distractors": _change_distractors(profile.distractors, changes),
             "readers": tuple(dict.fromkeys(changed(row, changes, "dataset") for row in readers)),
         }
     )
@@ -56,7 +59,8 @@ def load(name: str, /, **changes: Any) -> Profile:
 
 def settings() -> list[str]:
     """The names that can be changed."""
-    return sorted({"datasets", *Runtime.model_fields, *ReaderSetup.model_fields})
+    sections = Runtime, ReaderSetup, DistractorSetup
+    return sorted({"datasets", *(name for section in sections for name in section.model_fields)})
 
 
 def check_names(given: Any, valid: list[str]) -> None:
@@ -117,6 +121,19 @@ def chosen_datasets(changes: dict[str, Any]) -> tuple[str, ...]:
     if "dataset" in changes:
         return (str(changes["dataset"]),)
     return coerce("datasets", changes.get("datasets", ()), tuple[str, ...])
+
+
+def _change_distractors(setup: DistractorSetup, changes: dict[str, Any]) -> DistractorSetup:
+    """A `dataset` that is no benchmark becomes the corpus, whole. Changes win over `overrides`."""
+    own = [name for name in chosen_datasets(changes) if name.lower() not in data.BENCHMARKS]
+    if own:
+        limits = "row_cap", "article_tokens", "train_questions", "dev_questions", "test_questions"
+        changes = {"corpora": own, **dict.fromkeys(limits), **changes}
+    overrides = {
+        system: {name: value for name, value in settings.items() if name not in changes}
+        for system, settings in setup.overrides.items()
+    }
+    return changed(setup, {"overrides": overrides, **changes})
 
 
 def _choose_readers(rows: tuple[ReaderSetup, ...], changes: dict[str, Any]) -> list[ReaderSetup]:

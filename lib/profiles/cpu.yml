@@ -43,3 +43,31 @@ readers:
     train: {fits: 192, size: 2000}
     attribute: {fits: 320, size: 300}
     revisit: 300
+
+distractors:
+  race_c: false
+  article_tokens: 320
+  train_questions: 16000
+  dev_questions: 600
+  test_questions: 1000
+  width: 128
+  vocabulary: 8000
+  glove: 6B.50d
+  frozen_encoder: sentence-transformers/all-MiniLM-L6-v2
+  seeds: [0, 1, 2]
+  optimiser: adamw
+  lr: 5.0e-3
+  batch: 64
+  steps: 2000
+  warmup: 0.03
+  halving: null
+  validate_every: 500
+  share_articles: true
+  mixed_precision: true
+  pretrained: google-t5/t5-small
+  pretrained_lr: 5.0e-4
+  pretrained_batch: 16
+  pretrained_steps: 400
+  pretrained_dropout: false
+  max_length: 40
+  metric_glove: 6B.50d

@@ -29,3 +29,16 @@ readers:
   - {<<: *race, encoder: bert-base-uncased}
   - {<<: *race, dataset: multirc, alpha: 0.1}
   - {<<: *race, dataset: multirc, alpha: 0.1, encoder: bert-base-uncased}
+
+distractors:
+  race_c: false
+  seeds: [0, 1, 2]
+  optimiser: adamw
+  lr: 1.0e-3
+  batch: 256
+  steps: 3000
+  warmup: 0.03
+  halving: null
+  validate_every: 250
+  share_articles: true
+  mixed_precision: true

@@ -19,3 +19,12 @@ readers: # Ju et al., Table 5
   - {<<: *albert, dataset: multirc, batch: 24, warmup: 400, alpha: 1}
   - {<<: *albert, dataset: dream, warmup: 300, alpha: 0.5}
   - {<<: *albert, dataset: dream, head: duma, epochs: 2, warmup: 150}
+
+distractors: # the defaults of lib/profiles/distractors.py are HMD-Net's own
+  overrides:
+    HSA: &gao {width: 600, batch: 32, steps: 45000, halving: [30001, 3000], row_cap: 500, beam: 50}
+    Seq2Seq: *gao
+    HRED: *gao
+    HCA: *gao
+    EHMD+DHSA: {beam: 50}
+    EHMD+DHSA+BERT: {beam: 50}

@@ -14,3 +14,27 @@ readers:
     seeds: [0, 1]
     controls: [random]
   - {<<: *sample, head: duma, alphas: [], seeds: [0], controls: []}
+
+distractors:
+  corpora: [sample]
+  width: 16
+  vocabulary: 300
+  glove: null
+  tagger: spelling # no linguistics: word endings, capitals, lengths and beginnings
+  frozen_encoder: tiny
+  seeds: [0, 1]
+  optimiser: adamw
+  lr: 0.03
+  batch: 32
+  steps: 8
+  halving: null
+  validate_every: 4
+  share_articles: true
+  pretrained: tiny-t5
+  pretrained_lr: 0.01
+  pretrained_batch: 16
+  pretrained_steps: 8
+  beam: 3
+  max_length: 8
+  meteor: false
+  metric_glove: null

@@ -1,0 +1,170 @@
+"""Which stages make Part II's experiments."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, get_args
+
+from lib.data.distractors import RACE_PLUS
+from lib.models.hmd.settings import HmdSettings
+from lib.models.hmd.switches import PROPOSED, Variant, switches
+from lib.profiles import Profile
+from lib.profiles.distractors import T5, DistractorSetup
+from lib.schedule import Schedule
+from lib.stages.corpus import Annotate, Corpus, Source
+from lib.stages.generating import Generate, Perplexity, Pretrained, TrainGenerator
+from lib.stages.judging import Judge, Trivial
+from lib.stages.stage import Stage
+
+TRIVIAL: tuple[Trivial, ...] = get_args(Trivial)
+CLIP = 5.0
+
+
+class Run(NamedTuple):
+    """The stages of one row of a table."""
+
+    model: TrainGenerator
+    perplexity: Perplexity
+    outputs: Generate
+    metrics: Judge
+
+
+def corpus(setup: DistractorSetup, name: str) -> Corpus:
+    """One of the setup's corpora."""
+    sizes = ("row_cap", "article_tokens", "train_questions", "dev_questions", "test_questions")
+    settings = {size: getattr(setup, size) for size in sizes}
+    if name == RACE_PLUS:
+        settings |= {
+            "relevance_encoder": setup.frozen_encoder,
+            "relevant_share": setup.relevant_share,
+        }
+    return Corpus(source=Source(name=name, race_c=setup.race_c and name == RACE_PLUS), **settings)
+
+
+def run(
+    setup: DistractorSetup,
+    name: str,
+    system: str,
+    seed: int | None = None,
+    variant: Variant | None = None,
+) -> Run:
+    """A system or an ablation on a corpus, by default with the setup's variant and first seed."""
+    setup = setup.of(system)
+    rows, seed = corpus(setup, name), setup.seeds[0] if seed is None else seed
+    if system == T5:
+        model = _pretrained(setup, rows, seed)
+    else:
+        model = _from_scratch(setup, rows, seed, system, variant or setup.variant)
+    outputs = Generate(
+        model=model,
+        corpus=rows,
+        beam=setup.beam,
+        max_length=setup.max_length,
+        mixed_precision=setup.mixed_precision,
+    )
+    return Run(model, Perplexity(model=model, corpus=rows), outputs, _judge(setup, rows, outputs))
+
+
+def trivial(setup: DistractorSetup, name: str, rule: Trivial) -> Judge:
+    """The metrics of a rule that needs no model."""
+    return _judge(setup, corpus(setup, name), rule)
+
+
+def systems(setup: DistractorSetup, name: str) -> list[str]:
+    """The main corpus has every system. The others have the authors' six, as in the slides."""
+    return [one for one in setup.systems if name == setup.corpora[0] or one in PROPOSED]
+
+
+def other_variant(setup: DistractorSetup) -> Variant:
+    """The variant that the setup doesn't use."""
+    return "released" if setup.variant == "slides" else "slides"
+
+
+def distractor_data(profile: Profile) -> Iterator[Stage]:
+    """The corpora, with their counts after each filter."""
+    return (corpus(profile.distractors, name) for name in profile.distractors.corpora)
+
+
+def distractor_results(profile: Profile) -> Iterator[Stage]:
+    """Every system and the trivial rows on each corpus; HMD-Net's other seeds and variant."""
+    setup = profile.distractors
+    for name in setup.corpora:
+        yield from (trivial(setup, name, rule) for rule in TRIVIAL)
+        for system in systems(setup, name):
+            yield from _read(run(setup, name, system))
+        if name == setup.corpora[0] and "HMD-Net" in setup.systems:
+            yield from _hmd_nets(setup, name)
+
+
+def ablations(profile: Profile) -> Iterator[Stage]:
+    """HMD-Net and its ablations, on the main corpus."""
+    setup = profile.distractors
+    for name in setup.corpora[:1]:
+        yield from (trivial(setup, name, rule) for rule in TRIVIAL)
+        yield from _hmd_nets(setup, name)
+        for ablation in setup.ablations:
+            yield from _read(run(setup, name, ablation))
+
+
+def _hmd_nets(setup: DistractorSetup, name: str) -> Iterator[Stage]:
+    for seed in setup.seeds:
+        yield from _read(run(setup, name, "HMD-Net", seed))
+    yield from _read(run(setup, name, "HMD-Net", variant=other_variant(setup)))
+
+
+def _read(row: Run) -> tuple[Stage, ...]:
+    return row.perplexity, row.outputs, row.metrics
+
+
+def _judge(setup: DistractorSetup, rows: Corpus, outputs: Generate | Trivial) -> Judge:
+    return Judge(
+        outputs=outputs,
+        corpus=rows,
+        meteor=setup.meteor,
+        glove=setup.metric_glove,
+        encoder=setup.frozen_encoder,
+    )
+
+
+def _from_scratch(
+    setup: DistractorSetup, rows: Corpus, seed: int, system: str, variant: Variant
+) -> TrainGenerator:
+    chosen, annotations = switches(system, variant), None
+    if chosen.inputs == "tags":
+        annotations = Annotate(corpus=rows, kind="tags", annotator=setup.tagger)
+    elif chosen.inputs == "frozen":
+        annotations = Annotate(
+            corpus=rows,
+            kind="frozen",
+            annotator=setup.frozen_encoder,
+            mixed_precision=setup.mixed_precision,
+        )
+    generator = HmdSettings(
+        switches=chosen,
+        width=setup.width,
+        vocabulary=setup.vocabulary,
+        glove=setup.glove,
+        dropout_rate=setup.dropout_rate,
+        annotator=annotations.annotator if annotations else None,
+    )
+    schedule = {name: value for name, value in setup if name in Schedule.model_fields}
+    return TrainGenerator(
+        generator=generator,
+        corpus=rows,
+        annotations=annotations,
+        schedule=Schedule(**schedule, clip=CLIP),
+        share_articles=setup.share_articles,
+        seed=seed,
+    )
+
+
+def _pretrained(setup: DistractorSetup, rows: Corpus, seed: int) -> TrainGenerator:
+    schedule = Schedule(
+        lr=setup.pretrained_lr,
+        batch=setup.pretrained_batch,
+        steps=setup.pretrained_steps,
+        warmup=0.05,
+        mixed_precision=setup.mixed_precision,
+    )
+    generator = Pretrained(name=setup.pretrained, dropout=setup.pretrained_dropout)
+    return TrainGenerator(
+        generator=generator, corpus=rows, schedule=schedule, share_articles=True, seed=seed
+    )

@@ -1,0 +1,113 @@
+"""A pretrained sequence-to-sequence model, such as T5, fine-tuned to write one distractor."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForSeq2SeqLM
+
+from lib.data.triplet import Row, Triplet, detokenise, tokenise
+from lib.models import pretrained
+from lib.models.generator import Generator
+from lib.models.search import Advance, beam_search
+from lib.models.selection import Searches
+
+MAX_TOKENS = 512
+IGNORED = -100
+
+
+class PretrainedGenerator(Generator):
+    """It reads ordinary text, with the article last so that only its end is ever cut."""
+
+    tokens_per_budget = 2
+    beams_per_budget = 0.04
+
+    def __init__(self, name: str, dropout: bool = True) -> None:
+        super().__init__()
+        self.tokenizer = pretrained.tokenizer(name)
+        self.model = pretrained.model(AutoModelForSeq2SeqLM, name, dropout)
+        self.eval()
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+    @property
+    def vocabulary_size(self) -> int:
+        return self.model.config.vocab_size
+
+    def targets(self, distractor: str) -> list[int]:
+        text = detokenise(distractor)
+        return self.tokenizer(text_target=text, truncation=True, max_length=MAX_TOKENS)["input_ids"]
+
+    def encode(self, triplets: Sequence[Triplet]) -> tuple[Tensor, Tensor]:
+        """The encoder's states [Q, tokens, H], and the mask of real tokens."""
+        prompts = [
+            f"question: {detokenise(t.question)} answer: {detokenise(t.answer)} "
+            f"context: {' '.join(map(detokenise, t.sentences))}"
+            for t in triplets
+        ]
+        inputs = self.tokenizer(
+            prompts, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
+        ).to(self.device)
+        ids, mask = inputs["input_ids"], inputs["attention_mask"]
+        return self.model.get_encoder()(input_ids=ids, attention_mask=mask)[0], mask
+
+    def forward(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
+        triplets: dict[Triplet, int] = {}
+        question = [triplets.setdefault(triplet, len(triplets)) for triplet, _ in rows]
+        states, mask = self.encode([*triplets])  # once, for all of a question's distractors
+        targets = [torch.tensor(self.targets(text)) for _, text in rows]
+        labels = pad_sequence(targets, True, IGNORED).to(self.device)
+        start = torch.full_like(labels[:, :1], self.model.config.decoder_start_token_id)
+        logits = self.model(
+            encoder_outputs=(states[question],),
+            attention_mask=mask[question],
+            decoder_input_ids=torch.cat([start, labels[:, :-1].clamp(min=0)], 1),
+            use_cache=False,
+        ).logits
+        nll = cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="none")
+        nll = nll.view_as(labels).sum(1)
+        return nll, nll
+
+    def search(self, triplets: Sequence[Triplet], beam: int, max_length: int) -> list[Searches]:
+        advance, end = self.stepper(*self.encode(triplets)), self.tokenizer.eos_token_id
+        start = self.model.config.decoder_start_token_id
+        first = torch.full((len(triplets),), start, device=self.device)
+        found = beam_search(advance, first, end, beam, max_length, no_repeats=False)
+        return [[[self._spell(hypothesis.tokens) for hypothesis in ranked]] for ranked in found]
+
+    def stepper(self, states: Tensor, mask: Tensor) -> Advance:
+        """The decoder for a search.
+
+        A question's beams have the same keys and values for its article. So those are computed
+        once, and moved only when a question leaves, not at each step as `generate` moves them.
+        """
+        cache: Any = None
+        seated = torch.arange(len(states), device=self.device)
+
+        def advance(question: Tensor, parents: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+            nonlocal cache, seated, states, mask
+            if cache is not None:
+                cache.self_attention_cache.reorder_cache(parents)
+            if not torch.equal(question, seated):
+                cache.cross_attention_cache.reorder_cache(parents)
+                seated, states, mask = question, states[parents], mask[parents]
+            output = self.model(
+                encoder_outputs=(states,),
+                attention_mask=mask,
+                decoder_input_ids=tokens[:, None],
+                past_key_values=cache,
+                use_cache=True,
+            )
+            cache = output.past_key_values
+            return output.logits[:, -1].float().log_softmax(-1), torch.zeros_like(tokens)
+
+        return advance
+
+    def _spell(self, tokens: list[int]) -> str:
+        return tokenise(self.tokenizer.decode(tokens, skip_special_tokens=True)).lower()

@@ -1,0 +1,92 @@
+"""Part II's settings: the corpora, the generators and how they are trained, searched and scored."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from lib.config import Config
+from lib.data.distractors import RACE_DG, RACE_PLUS
+from lib.data.lexicons import GloVe
+from lib.models.hmd.switches import ABLATIONS, SYSTEMS, Variant
+
+T5 = "T5"  # the pretrained generator's row, whichever model `pretrained` names
+
+
+class DistractorSetup(Config):
+    """The defaults are the paper's, for HMD-Net."""
+
+    # Data: "race-dg", "race++-dg", "race-dg-official", "sample" or a file. The first is the main one.
+    corpora: tuple[str, ...] = (RACE_DG, RACE_PLUS)
+    race_c: bool = True
+    row_cap: PositiveInt | None = 550
+    article_tokens: PositiveInt | None = None
+    train_questions: PositiveInt | None = None
+    dev_questions: PositiveInt | None = None
+    test_questions: PositiveInt | None = None
+    relevant_share: float = Field(default=0.8, gt=0, le=1)
+
+    # Systems
+    systems: tuple[str, ...] = (*SYSTEMS, T5)
+    ablations: tuple[str, ...] = tuple(ABLATIONS)
+    variant: Variant = "slides"
+    width: int = Field(default=700, gt=0, multiple_of=4)
+    vocabulary: PositiveInt = 50_000
+    glove: GloVe | None = "840B.300d"
+    dropout_rate: float = Field(default=0.3, ge=0, lt=1)
+    tagger: str = "en_core_web_sm"
+    frozen_encoder: str = "bert-base-uncased"  # for +BERT, BERT-CS and the relevance filter
+
+    # Training
+    seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (
+        1995,
+    )  # later: HMD-Net only
+    optimiser: Literal["adamw", "adagrad"] = "adagrad"
+    lr: PositiveFloat = 0.1
+    batch: PositiveInt = 8
+    steps: PositiveInt = 250_000
+    warmup: NonNegativeFloat = 0
+    halving: tuple[PositiveInt, PositiveInt] | None = (150_000, 10_000)
+    validate_every: PositiveInt | None = 3000
+    share_articles: bool = False
+    mixed_precision: bool = False
+
+    # The pretrained generator, which is not in the paper. It is trained with AdamW.
+    pretrained: str = "google-t5/t5-base"
+    pretrained_lr: PositiveFloat = 3e-4
+    pretrained_batch: PositiveInt = 32
+    pretrained_steps: PositiveInt = 9000
+    pretrained_dropout: bool = True
+
+    # Generation and metrics
+    beam: PositiveInt = 10
+    max_length: PositiveInt = 100
+    meteor: bool = True
+    metric_glove: GloVe | None = "6B.300d"
+
+    overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)  # a system's own settings
+
+    @field_validator("systems", "ablations", "overrides")
+    @classmethod
+    def _known(cls, names: Any, info: Any) -> Any:
+        valid = [*ABLATIONS] if info.field_name == "ablations" else [*SYSTEMS, T5]
+        if unknown := [name for name in names if name not in valid]:
+            raise ValueError(f"there is no {unknown[0]!r}. Choose among {', '.join(valid)}")
+        return names
+
+    @model_validator(mode="after")
+    def _valid_overrides(self) -> Self:
+        for system in self.overrides:
+            self.of(system)
+        return self
+
+    def of(self, system: str) -> Self:
+        """The settings of one system."""
+        return self.model_validate(dict(self) | self.overrides.get(system, {}) | {"overrides": {}})

@@ -1,0 +1,91 @@
+"""Part II's last stage: every metric, for each question, so that tables need no references."""
+
+from collections import Counter
+from typing import ClassVar, Literal
+
+import pandas as pd
+
+from lib.data import lexicons
+from lib.data.lexicons import GloVe
+from lib.data.triplet import Triplet
+from lib.metrics import embeddings, generation
+from lib.models.selection import by_rank
+from lib.stages.corpus import Corpus
+from lib.stages.generating import SELECTIONS, Generate, identify
+from lib.stages.job import Job
+from lib.stages.stage import Output, Stage
+
+Trivial = Literal["copy the answer", "commonest distractors"]
+
+
+class Judge(Stage):
+    """Scores a generator's output, or a trivial rule's. The record holds no text.
+
+    `positions` has a row per selection, position and question; `pairs`, per selection and
+    question. `lib.metrics.generation.corpus_scores` turns any part of either into scores.
+    """
+
+    name: ClassVar = "metrics"
+    version: ClassVar = 1
+    needs_local: ClassVar = ("corpus",)
+    outputs: Generate | Trivial
+    corpus: Corpus
+    meteor: bool = True
+    glove: GloVe | None = "6B.300d"
+    encoder: str = "bert-base-uncased"  # for BERT-CS
+
+    def describe(self) -> str:
+        who = self.outputs if isinstance(self.outputs, str) else self.outputs.model.title()
+        return f"score {who} on {self.corpus.source.title()} test"
+
+    def compute(self, job: Job) -> Output:
+        test = self.corpus.triplets(job, "test")
+        written, ids = self._written(job, test), identify(test)
+        places = [(name, position) for name in written for position in range(3)]
+        cases = [(n, three[p]) for name, p in places for n, three in enumerate(written[name])]
+        distinct = {case: row for row, case in enumerate(dict.fromkeys(cases))}
+        scores = self._score(job, [text for _, text in distinct], [test[n] for n, _ in distinct])
+
+        positions = pd.concat(
+            [ids.assign(selection=name, position=p + 1) for name, p in places], ignore_index=True
+        ).join(scores.iloc[[distinct[case] for case in cases]].reset_index(drop=True))
+        pairs = pd.concat(
+            ids.assign(selection=name).join(generation.similarity(threes).round(2))
+            for name, threes in written.items()
+        )
+        first = generation.corpus_scores(positions[: len(test)])
+        summary = {"questions": len(test)} | {name: float(x[0]) for name, x in first.items()}
+        return Output({"positions": positions, "pairs": pairs}, summary)
+
+    def _written(self, job: Job, test: list[Triplet]) -> dict[str, list[list[str]]]:
+        """Each question's three distractors, by selection."""
+        if isinstance(self.outputs, Generate):
+            table = job.record(self.outputs).table("questions").set_index("id")
+            return {name: [list(table.at[t.id, name]) for t in test] for name in SELECTIONS}
+        if self.outputs == "copy the answer":
+            return {name: [[t.answer.lower()] * 3 for t in test] for name in SELECTIONS}
+        counts = Counter(
+            d.lower() for t in self.corpus.triplets(job, "train") for d in t.distractors
+        )
+        commonest = by_rank([sorted(counts, key=lambda text: (-counts[text], text))])
+        return {name: [commonest] * len(test) for name in SELECTIONS}
+
+    def _score(self, job: Job, texts: list[str], triplets: list[Triplet]) -> pd.DataFrame:
+        from lib.models.features import Frozen
+
+        references = [list(dict.fromkeys(map(str.lower, t.distractors))) for t in triplets]
+        everything = texts + [gold for golds in references for gold in golds]
+        table = generation.statistics(texts, references)
+        if self.meteor:
+            lexicons.require_wordnet()
+            table["METEOR (NLTK)"] = generation.meteor(texts, references)
+        if self.glove:
+            vectors = lexicons.glove(self.glove, " ".join(everything).split())
+            table = table.join(embeddings.word_vector_scores(texts, references, vectors))
+        vectors = Frozen(self.encoder, job.device, job.runtime.budget()).sentences(everything)
+        table["BERT-CS"] = embeddings.bert_cs(texts, references, vectors)
+        table["copies answer"] = [
+            100.0 * generation.same_words(text, triplet.answer)
+            for text, triplet in zip(texts, triplets, strict=True)
+        ]
+        return table.round(1)  # a corpus's mean moves by about 0.001, and the record is far smaller
