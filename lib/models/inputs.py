@@ -11,6 +11,7 @@ from lib.errors import UserError
 Ids = tuple[int, ...]
 PASSAGE, QUERY, SPECIAL = 1, 2, 0
 RIGHT, WRONG = 0, 1  # the two logits of an option that is judged on its own
+BLANK = re.compile(r"(?!(?<=[^\W_])_[^\W_])_+")  # underscores, but not one inside a word
 SPEAKERS = {"m": "man", "w": "woman", "f": "woman"}
 
 
@@ -44,9 +45,7 @@ class Sample:
 
 def query(stem: str, option: str) -> str:
     """The option in the stem's blank, or after a stem that has none."""
-    filled, blanks = re.subn(
-        r"\s*(?<![^\W_])_+(?![^\W_])\s*", lambda _: f" {option} ", stem, count=1
-    )
+    filled, blanks = BLANK.subn(lambda _: f" {option} ", stem, count=1)
     return " ".join((filled if blanks else f"{stem} {option}").split())
 
 

@@ -105,7 +105,9 @@ def coerce(name: str, value: Any, kind: Any) -> Any:
         if isinstance(reading, bool) and not isinstance(result, bool):
             break  # pydantic would take true for 1
         return result
-    cause = explain(errors[0]) if errors else "It takes a number."
+    # A list or mapping is best explained by what is wrong inside it.
+    inside = len(readings) > 1 and isinstance(readings[1], list | dict)
+    cause = explain(errors[inside]) if errors else "It takes a number."
     raise UserError(f"{name} can't be {value!r}. {cause}")
 
 

@@ -41,7 +41,7 @@ class Slice(Config):
         return f"{self.dataset} {self.split} ({self.rule.describe()})"
 
     def samples(self, assembler: "Assembler") -> list["Sample"]:
-        """The samples, in the dataset's order. A smaller `size` takes a subset of a larger one's."""
+        """The samples, in the dataset's order. A smaller `size` gives a subset of a larger."""
         questions, chosen = data.load(self.dataset, self.split), {}
         for level in self.rule.levels or ("",):
             pool = [question for question in questions if question.id.startswith(level)]

@@ -1,0 +1,130 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from lib import data
+from lib.attribution import leave_one_out
+from lib.errors import UserError
+from lib.models import pretrained
+from lib.models.duma import Duma
+from lib.models.inputs import query
+from lib.models.reader import Reader
+from lib.models.settings import ReaderSettings
+
+QUESTIONS = data.load("sample", "test")
+heads = pytest.mark.parametrize("head", ["linear", "duma"])
+
+
+def new(outputs=1, seed=0, **settings):
+    return Reader.new(ReaderSettings(encoder="tiny", **settings), outputs, seed)
+
+
+def logits(reader, *questions):
+    return np.stack(reader.score([s for q in questions for s in reader.assembler.samples(q)]))
+
+
+@heads
+def test_permuting_the_options_permutes_the_logits(head):
+    reader, question, order = new(head=head), QUESTIONS[0], [2, 0, 3, 1]
+    shuffled = replace(question, options=[question.options[j] for j in order])
+    (before,), (after,) = logits(reader, question), logits(reader, shuffled)
+    assert before.std() > 1e-3
+    np.testing.assert_allclose(after, before[order], atol=1e-5)
+
+
+@heads
+def test_padding_changes_nothing(head):
+    reader = new(head=head, duma_layers=2)
+    reader.budget = 100_000
+    together = logits(reader, *QUESTIONS[::3])
+    reader.budget = 1
+    np.testing.assert_allclose(logits(reader, *QUESTIONS[::3]), together, atol=1e-5)
+
+
+def test_a_repeated_sequence_is_scored_once():
+    once, repeated = new(), new()
+    logits(once, QUESTIONS[0])
+    logits(repeated, QUESTIONS[0], replace(QUESTIONS[0], options=QUESTIONS[0].options[:1] * 4))
+    assert repeated.tokens == once.tokens > 0
+
+
+@heads
+@pytest.mark.parametrize("multiple", [False, True])
+def test_a_saved_reader_loads_with_the_same_logits(head, multiple, tmp_path):
+    reader = new(1 + multiple, head=head, question_first=True, spell_speakers=True)
+    question = replace(QUESTIONS[0], multiple=multiple)
+    reader.save(tmp_path)
+    assert logits(reader, question).shape == ((4, 2) if multiple else (1, 4))
+    np.testing.assert_array_equal(logits(Reader.load(tmp_path), question), logits(reader, question))
+
+
+def test_transformers_loads_a_saved_reader_with_the_same_logits(tmp_path):
+    reader, question = new(), QUESTIONS[3]
+    reader.save(tmp_path)
+    model = transformers.AutoModelForMultipleChoice.from_pretrained(tmp_path)
+    encoded = transformers.AutoTokenizer.from_pretrained(tmp_path)(
+        [" ".join(question.paragraphs)] * 4,
+        [query(question.text, option) for option in question.options],
+        padding=True,
+        return_tensors="pt",
+    )
+    stock = model(**{name: tensor[None] for name, tensor in encoded.items()}).logits
+    np.testing.assert_allclose(stock.detach(), logits(reader, question), atol=1e-5)
+
+
+def test_training_starts_a_new_head_even_where_the_checkpoint_has_one(tmp_path):
+    first = new()
+    first.save(tmp_path)
+    second = Reader.new(ReaderSettings(encoder=str(tmp_path)), seed=1)
+    assert torch.equal(first.model.bert.pooler.dense.weight, second.model.bert.pooler.dense.weight)
+    assert not torch.allclose(first.model.classifier.weight, second.model.classifier.weight)
+
+
+def test_a_model_without_a_multiple_choice_head_is_refused(tmp_path):
+    pretrained.model(transformers.AutoModel, "tiny").save_pretrained(tmp_path)
+    pretrained.tokenizer("tiny").save_pretrained(tmp_path)
+    with pytest.raises(UserError, match="head"):
+        Reader.load(tmp_path)
+
+
+@heads
+def test_dropout_is_a_setting(head):
+    for dropout in (True, False):
+        reader = new(head=head, dropout=dropout).train()
+        inputs = reader.assembler.inputs(reader.assembler.samples(QUESTIONS[0])[0])
+        assert torch.equal(reader(inputs), reader(inputs)) != dropout
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_duma_equals_a_plain_computation_on_one_example(layers):
+    torch.manual_seed(0)
+    duma = Duma(transformers.BertConfig(hidden_size=6, num_attention_heads=2), layers, 1).eval()
+    states = torch.randn(1, 9, 6)  # special, 3 of the passage, special, 2 of the query, 2 pads
+    position = torch.arange(9)[None]
+    passage, asked = (position >= 1) & (position <= 3), (position >= 5) & (position <= 6)
+
+    def attend(x, z):
+        q, k, v = duma.query(x), duma.key(z), duma.value(z)
+        halves = (slice(0, 3), slice(3, 6))
+        return torch.cat([(q[:, h] @ k[:, h].T / 3**0.5).softmax(1) @ v[:, h] for h in halves], 1)
+
+    p, q = states[0, 1:4], states[0, 5:7]
+    for _ in range(layers):
+        p, q = attend(p, q), attend(q, p)
+    expected = duma.classifier(torch.cat([p.mean(0), q.mean(0)]))
+    torch.testing.assert_close(duma(states, passage, asked)[0], expected)
+
+
+def test_duma_has_the_published_number_of_parameters():
+    duma = Duma(transformers.BertConfig(), 2, 1)
+    assert sum(p.numel() for p in duma.parameters()) == 3 * (768**2 + 768) + 2 * 768 + 1
+
+
+def test_duma_pools_to_zero_when_the_only_paragraph_is_erased():
+    reader = new(head="duma")
+    samples = reader.assembler.samples(replace(QUESTIONS[0], paragraphs=["It is red."]))
+    (found,) = leave_one_out(reader.score, samples)
+    np.testing.assert_allclose(found.attributions[0], found.logits)  # the bias starts at 0

@@ -1,0 +1,98 @@
+import pytest
+
+from lib import data, experiments, profiles
+from lib.errors import UserError
+
+TABLE_5 = {
+    ("bert-base-uncased", "linear", "race", 2e-5, 32, 8, 1000, 0.5),
+    ("bert-base-uncased", "linear", "multirc", 2e-5, 32, 14, 1000, 0.1),
+    ("bert-base-uncased", "linear", "dream", 2e-5, 24, 16, 400, 0.5),
+    ("albert-xxlarge-v2", "linear", "race", 1e-5, 8, 4, 1000, 0.1),
+    ("albert-xxlarge-v2", "linear", "multirc", 1e-5, 24, 4, 400, 1),
+    ("albert-xxlarge-v2", "linear", "dream", 1e-5, 8, 4, 300, 0.5),
+    ("albert-xxlarge-v2", "duma", "dream", 1e-5, 8, 2, 150, 0.1),
+}
+
+
+def test_the_paper_profile_is_table_5():
+    rows = profiles.load("paper").readers
+    found = {
+        (r.encoder, r.head, r.dataset, r.lr, r.batch, r.epochs, r.warmup, r.alpha) for r in rows
+    }
+    assert found == TABLE_5
+    assert {(r.max_tokens, r.mixed_precision, r.dropout, r.alphas) for r in rows} == {
+        (512, True, True, (0.1, 0.5, 1))
+    }
+
+
+@pytest.mark.parametrize("name", profiles.NAMES)
+def test_keys_are_worked_out_with_no_data_on_disk(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("MCQBOOK_DATA", str(tmp_path / "data"))
+    keys = [stage.key for stage in experiments.plan(profiles.load(name))]
+    assert len(keys) == len(set(keys)) > 20
+    assert not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "value"),
+    [
+        ("dropout", "false", False),
+        ("lr", "2e-5", 2e-5),
+        ("seeds", "[1,2]", (1, 2)),
+        ("seeds", "1, 2", (1, 2)),
+        ("seeds", 3, (3,)),
+        ("controls", "longer", ("longer",)),
+        ("controls", "[]", ()),
+        ("revisit", "null", None),
+    ],
+)
+def test_text_from_a_shell_is_coerced(name, given, value):
+    assert getattr(profiles.load("smoke", **{name: given}).readers[0], name) == value
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"alpah": 1}, "Did you mean 'alpha'.*seeds"),
+        ({"alpha": "lots"}, "alpha can't be 'lots'.*number"),
+        ({"alpha": True}, "alpha can't be True"),
+        ({"alpha": -1}, "greater than or equal to 0"),
+        ({"lr": "nan"}, "lr"),
+        ({"head": "dumas"}, "'linear' or 'duma'"),
+        ({"seeds": "[]"}, "seeds"),
+        ({"seeds": "[0, x]"}, "seeds.*integer"),
+        ({"train": "{fit: 3}"}, "fit: Extra"),
+        ({"dataset": "drem"}, "dream"),
+    ],
+)
+def test_a_bad_setting_says_what_is_valid(changes, message):
+    with pytest.raises(UserError, match=message):
+        profiles.load("cpu", **changes)
+
+
+def test_dataset_and_encoder_choose_rows():
+    (row,) = profiles.load("paper", datasets="RACE", encoder="albert-xxlarge-v2").readers
+    assert (row.dataset, row.lr) == ("race", 1e-5)
+    rows = profiles.load("paper", encoder="roberta-base").readers
+    assert [(r.encoder, r.lr) for r in rows] == [("roberta-base", 2e-5)] * 3
+
+
+def test_a_users_file_is_used_whole_and_keyed_by_content(tmp_path):
+    def keys(name, questions):
+        data.write(tmp_path / name, questions)
+        profile = profiles.load("cpu", dataset=tmp_path / name)
+        assert profile.readers[0].train.fits is None
+        return {stage.key for stage in experiments.plan(profile, ["main_table"])}
+
+    questions = data.load("sample", "train")
+    assert keys("a.csv", questions) == keys("b.jsonl", questions)
+    assert not keys("a.csv", questions) & keys("a.csv", questions[1:])
+
+
+def test_a_profile_of_your_own(tmp_path):
+    path = tmp_path / "mine.yml"
+    path.write_text("about: Mine\nreaders: [{dataset: sample}]")
+    with pytest.raises(UserError, match=r"mine.yml.*readers.0.encoder"):
+        profiles.load(str(path))
+    with pytest.raises(UserError, match="smoke, cpu, gpu, paper"):
+        profiles.load("cup")
