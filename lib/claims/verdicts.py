@@ -1,0 +1,108 @@
+"""The one rule behind every verdict."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from lib.metrics.intervals import Estimate
+
+SUPPORTED, NOT_SUPPORTED = "supported", "not supported"
+INCONCLUSIVE, NOT_TESTED = "inconclusive at this scale", "not tested"
+
+
+@dataclass(frozen=True)
+class Check:
+    """One quantity that a claim says is positive (or lies between `above` and `below`)."""
+
+    text: str
+    estimate: Estimate | None  # None when its runs are missing
+    paper: float | None = None  # the paper's own value
+    role: Literal["claim", "control", "aside"] = "claim"  # an aside is shown but decides nothing
+    matters: float | None = None  # the smallest effect worth the claim; else half the paper's
+    above: float = 0.0
+    below: float = math.inf
+    digits: int = 1
+
+    @property
+    def floor(self) -> float:
+        """An interval wholly below this speaks against the claim."""
+        if self.matters is not None:
+            return self.matters
+        return self.above if self.above or not self.paper else max(0.0, self.paper / 2)
+
+    @property
+    def verdict(self) -> str:
+        """What the 95% interval says."""
+        if self.estimate is None or math.isnan(self.estimate.value):
+            return NOT_TESTED
+        if self.above < self.estimate.low and self.estimate.high < self.below:
+            return SUPPORTED
+        if self.estimate.high < self.floor or self.estimate.low > self.below:
+            return NOT_SUPPORTED
+        return INCONCLUSIVE
+
+    @property
+    def rule(self) -> str:
+        """The thresholds, in words."""
+        above, floor = (
+            f"{x:.{self.digits + 1}f}".rstrip("0").rstrip(".") for x in (self.above, self.floor)
+        )
+        if self.below < math.inf:
+            return f"for: within {above} to {self.below:g}; against: outside"
+        return f"for: above {above}; against: below {floor}".replace("-", "−")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A claim and its checks. The first check is the one that the scoreboard shows."""
+
+    id: str
+    text: str
+    chapter: str
+    checks: tuple[Check, ...] = ()
+    untested: str = "Its runs are missing."  # why, if nothing could be checked
+
+    def _verdicts(self, *roles: str) -> set[str]:
+        return {check.verdict for check in self.checks if check.role in roles}
+
+    @property
+    def verdict(self) -> str:
+        """Supported if every check and control is; not supported if any one is not."""
+        if self._verdicts("claim") <= {NOT_TESTED}:
+            return NOT_TESTED
+        verdicts = self._verdicts("claim", "control")
+        if NOT_SUPPORTED in verdicts:
+            return NOT_SUPPORTED
+        return SUPPORTED if verdicts == {SUPPORTED} else INCONCLUSIVE
+
+    @property
+    def reason(self) -> str:
+        """A sentence that says how the verdict came about."""
+        if self.verdict == NOT_TESTED:
+            return self.untested
+        if self.verdict == SUPPORTED:
+            controlled = ", and it survives its control" if self._verdicts("control") else ""
+            return f"The effect appears{controlled}."
+        claimed, controls = self._verdicts("claim"), self._verdicts("control")
+        if claimed == {SUPPORTED} or (SUPPORTED in claimed and NOT_SUPPORTED in controls):
+            if NOT_SUPPORTED in controls:
+                return "The pattern appears, but a control accounts for it."
+            if INCONCLUSIVE in controls:
+                return "The pattern appears, but can't be told from its control."
+            return "The pattern appears, but its control was not run."
+        part = "Part of it appears. For the rest, an" if SUPPORTED in claimed else "An"
+        if self.verdict == NOT_SUPPORTED:
+            return f"{part} effect large enough to matter is ruled out for these models."
+        if INCONCLUSIVE in claimed:
+            return f"{part} effect that matters and no effect both fit the intervals."
+        return "Part of it appears; the runs for the rest are missing."
+
+    @property
+    def seeds(self) -> str:
+        """How many seeds stand behind the verdict."""
+        counts = sorted(
+            {n for c in self.checks if c.estimate and c.role != "aside" for n in c.estimate.seeds}
+        )
+        if counts in ([], [1]):
+            return "one seed: a demonstration" if counts else ""
+        return " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]]))) + " seeds"
