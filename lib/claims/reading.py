@@ -162,7 +162,7 @@ def j7(lab: Lab) -> Claim:
 
 
 def j8(lab: Lab, bins: int = 20) -> Claim:
-    """The strongest encoder on each dataset against the weakest. "As much" is within 0.75 points."""
+    """Each dataset's strongest encoder against its weakest. "As much" is within 0.75 points."""
     rows = plans.plain(lab.profile)
     names = dict.fromkeys(row.dataset for row in rows)
     ranked = [_by_strength(lab, [row for row in rows if row.dataset == name]) for name in names]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lib.cli import experiments
+from lib.cli import book, checks, experiments
 from lib.errors import UserError
 
 app = typer.Typer(
@@ -15,9 +15,13 @@ app = typer.Typer(
     rich_markup_mode="markdown",
 )
 for command in (
+    book.build,
+    book.init,
     experiments.run,
     experiments.status,
     experiments.publish,
+    checks.verify,
+    checks.bench,
 ):
     app.command()(command)
 

@@ -162,6 +162,16 @@ def main_table(lab: Lab) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def beside_paper(table: pd.DataFrame) -> pd.DataFrame:
+    """The main table made narrow enough to read: the paper's four columns become two."""
+    shown = table[["Encoder", "Benchmark", "Baseline", "Retrained", "Gain", "Detectable", "Seeds"]]
+    for name in ("BERT-base", "ALBERT-xxlarge"):
+        pairs = zip(table[name], table[name] + table[f"{name} gain"], strict=True)
+        cells = [None if np.isnan(a) else f"{a:.1f}\u00a0→\u00a0{b:.1f}" for a, b in pairs]
+        shown = shown.assign(**{f"Paper, {name.split('-')[0]}": cells})
+    return shown if table["Encoder"].nunique() > 1 else shown.drop(columns="Encoder")
+
+
 def short_questions(lab: Lab) -> pd.DataFrame:
     """Accuracy on the held-out questions that are as short as those trained on."""
     rows = []
@@ -253,3 +263,10 @@ def duma_table(lab: Lab) -> pd.DataFrame:
             where = {"system": theirs, "encoder": "ALBERT-xxlarge"}
             rows.append(row | {f"Paper, {c.split}": _paper(c, table, **where) for c in shown})
     return pd.DataFrame(rows)
+
+
+def published_duma() -> pd.DataFrame:
+    """The paper's Table 2."""
+    rows = reported.table("ju2021").query("table == '2'")
+    table = rows.pivot_table("value", "system", "split", sort=False).reset_index()
+    return table.rename(columns=str.capitalize).replace("baseline", "Linear head")

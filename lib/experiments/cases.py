@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lib import data
+from lib import attribution, data
 from lib.attribution import Explanation
 from lib.data import Question
+from lib.errors import UserError
 from lib.experiments import logic, plans
 from lib.experiments.accuracy import SYSTEMS, title
 from lib.experiments.lab import Lab
@@ -23,6 +24,12 @@ class Case(NamedTuple):
     question: Question
     explanations: dict[str, Explanation]
     option: int | None = None
+
+    @property
+    def label(self) -> int:
+        """The index of the correct logit."""
+        correct = self.question.correct
+        return correct[0] if self.option is None else int(self.option not in correct)
 
 
 def readable_split(setup: ReaderSetup) -> str:
@@ -49,6 +56,42 @@ def cases(lab: Lab, setup: ReaderSetup, split: str, seed: int | None = None) -> 
         Case(questions[name], explanations, None if option < 0 else option)
         for (name, option), explanations in found.items()
     ]
+
+
+def example(lab: Lab, setup: ReaderSetup, position: int, readers: list[str]) -> list[Case]:
+    """The test question at a position, as these readers explain it; [] if they are not run."""
+    questions = data.load(setup.dataset, plans.held_out(setup)[-1])
+    if position >= len(questions):
+        raise UserError(f"example can't be {position}: there are {len(questions)} test questions.")
+    return [
+        case._replace(explanations={name: case.explanations[name] for name in readers})
+        for case in cases(lab, setup, "test")
+        if case.question == questions[position] and case.explanations.keys() >= set(readers)
+    ][:1]
+
+
+def summary(case: Case) -> str:
+    """Each reader's answer and illogical score, in words."""
+    return " ".join(
+        f"{name}: answers {'rightly' if logits.argmax() == case.label else 'wrongly'}, "
+        f"with an illogical score of {attribution.illogical_score(a, case.label):.2f}."
+        for name, (logits, a) in case.explanations.items()
+    )
+
+
+def reading(case: Case) -> str:
+    """How to read the first reader's most illogical cell."""
+    a = next(iter(case.explanations.values())).attributions
+    wrong = attribution.illogical(a, case.label)
+    if not wrong.any():
+        return "Here every paragraph pushes the right way."
+    i, j = np.unravel_index(wrong.argmax(), a.shape)
+    push = "opposes the right option" if j == case.label else "supports a wrong option"
+    return (
+        f"Read a row as what one paragraph does to each option. Erasing paragraph {i + 1} "
+        f"{'raises' if j == case.label else 'lowers'} the logit in column {j + 1} by "
+        f"{wrong[i, j]:.2f}, so that paragraph {push}."
+    )
 
 
 def negation_excess(tables: list[pd.DataFrame]) -> Estimate | None:

@@ -11,7 +11,6 @@ from lib import attribution
 from lib.experiments import plans, reported
 from lib.experiments.accuracy import NOT_RUN, answers, dataset, title
 from lib.experiments.lab import Lab
-from lib.metrics import intervals
 from lib.metrics.intervals import Estimate, bootstrap, weighted_mean
 from lib.profiles.readers import ReaderSetup
 
@@ -48,7 +47,7 @@ def baselines(lab: Lab, setup: ReaderSetup, split: str) -> list[pd.DataFrame]:
 
 
 def before_and_after(lab: Lab, setup: ReaderSetup, split: str) -> list[pd.DataFrame]:
-    """For each seed, the samples that both readers have; the retrained one's columns end `_after`."""
+    """For each seed, the samples of both readers. The retrained one's columns end in `_after`."""
     tables = []
     for seed in plans.attributed_seeds(setup, split):
         before, after = (samples(lab, setup, s, seed, split) for s in ("baseline", "retrained"))
@@ -122,7 +121,7 @@ def correlations(lab: Lab, bins: int = 20) -> pd.DataFrame:
         row = names | {"Samples": len(tables[0]) if tables else NOT_RUN}
         for name, test in tests.items() if tables else ():
             for label in LABELS:
-                points = [curve(table, bins).query("label == @label") for table in tables]
+                points = [curve(table, bins).set_index("label").loc[[label]] for table in tables]
                 found = [
                     test(one["score"], one["accuracy"]).statistic
                     for one in points
@@ -171,6 +170,21 @@ def shrinkage(lab: Lab) -> pd.DataFrame:
             row[f"Share {when} (%)"] = round(share(tables, suffix).value) if tables else NOT_RUN
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def overview(lab: Lab, setup: ReaderSetup) -> pd.DataFrame:
+    """The first seed's two readers on the attributed test questions."""
+    return pd.DataFrame(
+        {
+            "Reader": name,
+            "Questions": len(table),
+            "Accuracy (%)": 100 * table[f"right{suffix}"].mean(),
+            "Illogical score": table[f"score{suffix}"].mean(),
+            "Logical score": table[f"logical{suffix}"].mean(),
+        }
+        for table in before_and_after(lab, setup, "test")[:1]
+        for name, suffix in (("Baseline", ""), ("Retrained", "_after"))
+    )
 
 
 def distributions(lab: Lab) -> pd.DataFrame:

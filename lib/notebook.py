@@ -1,0 +1,187 @@
+"""What a chapter's cells call: checked parameters in; tables, figures and verdicts out.
+
+Each output is HTML or Markdown, so it looks the same in JupyterLab and in the book.
+"""
+
+import ast
+import inspect
+import os
+import tempfile
+import textwrap
+from collections.abc import Callable, Iterable
+from html import escape
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+from IPython import get_ipython
+from IPython.display import HTML, Markdown, display
+from pydantic import Field
+
+from lib import experiments, plots, profiles, tables
+from lib.claims.verdicts import NOT_SUPPORTED, Claim
+from lib.experiments.lab import Lab
+from lib.store import Store
+
+Bins = Annotated[int, Field(ge=2, le=1000)]
+STYLE = Path(__file__).with_name("page.css")
+
+
+def building() -> bool:
+    """Whether the book is being built, which only ever reads records."""
+    return bool(os.environ.get("MCQBOOK_BUILDING"))
+
+
+class Page:
+    """A chapter, given its name and every one of its parameters.
+
+    `profile` and `mode` choose the lab. `settings`, and any other parameter that isn't None,
+    change the profile. Those that only the chapter uses are listed with their types in `own`,
+    and come back checked in `page.own`. A `live` chapter trains even while the book is built.
+    """
+
+    def __init__(
+        self, name: str, own: dict[str, Any] | None = None, live: bool = False, **parameters: Any
+    ) -> None:
+        profiles.check_names(_injected(), list(parameters))
+        self.name = name
+        self.own = {
+            key: profiles.coerce(key, parameters.pop(key), kind)
+            for key, kind in (own or {}).items()
+        }
+        profile, mode = parameters.pop("profile"), parameters.pop("mode")
+        more = profiles.coerce("settings", parameters.pop("settings", None) or {}, dict[str, Any])
+        changes = {key: value for key, value in parameters.items() if value is not None} | more
+        self.lab = Lab.open(profile, mode, changes)
+        if building():
+            self.lab.mode = "compute" if live else "read"
+            if live:
+                self._scratch = tempfile.TemporaryDirectory()
+                self.lab.store = Store(Path(self._scratch.name), None, self.lab.profile.runtime)
+        else:
+            display(HTML(f"<style>{STYLE.read_text(encoding='utf-8')}</style>"))
+        if name in experiments.EXPERIMENTS:
+            self.lab.run(name)
+
+    def table(
+        self,
+        frame: pd.DataFrame,
+        caption: str,
+        formats: str | dict[str, str] = ".1f",
+        ours: bool = True,
+    ) -> None:
+        """Show a table. Unless it is not `ours`, the caption says which records it shows."""
+        body = tables.html(frame, formats) if len(frame) else ""
+        self.html(body, caption, ours)
+
+    def figure(self, plot: Callable[..., Any], *frames: Any, caption: str, alt: str) -> None:
+        """Show `plot(*frames)`. A figure without frames is a diagram."""
+        empty = any(len(frame) == 0 for frame in frames)
+        self.html("" if empty else plots.image(plot(*frames), alt), caption, bool(frames))
+
+    def html(self, body: str, caption: str = "", ours: bool = True) -> None:
+        """Show HTML with a caption. An empty body stands for runs that are missing."""
+        body = body or '<p class="not-run">not run</p>'
+        source = self._source('class="not-run"' in body) if ours else ""
+        _show(
+            f'<figure class="mcq">{body}<figcaption>{escape(caption)}{source}</figcaption></figure>'
+        )
+
+    def verdict(self, claim: Claim) -> None:
+        """The claim, its verdict, and its first number."""
+        notes = [escape(claim.reason)]
+        if claim.checks and (first := claim.checks[0]).estimate:
+            notes.append(f"{escape(first.text)}: <b>{first.estimate:.{first.digits}f}</b>")
+            if first.paper is not None:
+                notes[-1] += f", where the paper has {first.paper:.{first.digits}f}"
+            notes[-1] += f" ({claim.seeds})."
+        if claim.verdict == NOT_SUPPORTED and self.lab.profile.name != "paper":
+            notes.append("Smaller models can't refute a result that was obtained with large ones.")
+        _show(
+            f'<div class="mcq verdict {_tone(claim.verdict)}">'
+            f"<p><b>{claim.id}. {escape(claim.text)}.</b> "
+            f"{badge(claim.verdict)}</p><p>{' '.join(notes)}</p></div>"
+        )
+
+    def checks(self, claim: Claim) -> None:
+        """The quantities behind a verdict, and the rule for each."""
+        rows = []
+        for check in claim.checks:
+            spec, found = f".{check.digits}f", check.estimate
+            role = "" if check.role == "claim" else f"<i>{check.role.capitalize()}:</i> "
+            spread = found.detectable if found and found.low != found.high else None
+            rule = f'<span class="source">{check.rule}</span>'
+            rows.append(
+                {
+                    "Check": tables.Markup(role + escape(check.text) + rule),
+                    "Ours": tables.Markup(tables.cell(found or "not run", spec)),
+                    "Paper": check.paper and tables.Markup(tables.cell(float(check.paper), spec)),
+                    "Detectable": spread and tables.Markup(tables.cell(spread, spec)),
+                    "Result": badge(check.verdict, short=True),
+                }
+            )
+        self.table(
+            pd.DataFrame(rows),
+            f"The checks of {claim.id}. Each is judged by where its 95% interval lies. "
+            "“Detectable” is the smallest true effect that these runs would find four times "
+            "in five.",
+        )
+
+    def reproduce(self) -> None:
+        """The command that computes this chapter again."""
+        notebook = f"notebooks/{self.name}.ipynb"
+        options = f"-p profile {self.lab.profile.name} -p mode fresh"
+        say(
+            f"```bash\npapermill {notebook} out.ipynb {options}\n```\n"
+            "Leave out `-p mode fresh` to reuse the records that exist and compute only the rest."
+        )
+
+    def _source(self, incomplete: bool) -> str:
+        kinds = {"published" if record.published else "local" for record in self.lab.used.values()}
+        note = f"From {' and '.join(sorted(kinds))} records of the " if kinds else "The "
+        note += f"<code>{escape(self.lab.profile.name)}</code> profile"
+        if self.lab.profile.name == "smoke":
+            note += ", which tests the code and is not a result"
+        if incomplete:
+            command = self.lab.command(*[self.name] * (self.name in experiments.EXPERIMENTS))
+            note += f". To compute what is not run: <code>{escape(command)}</code>"
+        return f'<span class="source">{note}.</span>'
+
+
+def say(text: str) -> None:
+    """Show Markdown: for prose that holds a result."""
+    display(Markdown(text))
+
+
+def source(*functions: Any) -> None:
+    """Show the library's own code."""
+    say(
+        "```python\n"
+        + "\n\n".join(textwrap.dedent(inspect.getsource(f)) for f in functions)
+        + "```"
+    )
+
+
+def badge(verdict: str, short: bool = False) -> tables.Markup:
+    """A verdict in its colour."""
+    text = verdict.removesuffix(" at this scale") if short else verdict
+    return tables.Markup(f'<span class="badge-verdict {_tone(verdict)}">{text}</span>')
+
+
+def _tone(verdict: str) -> str:
+    return verdict.removesuffix(" at this scale").replace(" ", "-")
+
+
+def _show(html: str) -> None:
+    display(HTML(tables.no_maths(html)))
+
+
+def _injected() -> Iterable[str]:
+    """The names that papermill set. It only warns about one that the notebook doesn't have."""
+    shell = get_ipython()
+    cells = [c for c in (shell.user_ns["In"] if shell else []) if c.startswith("# Parameters\n")]
+    return [
+        node.id
+        for node in ast.walk(ast.parse(cells[-1] if cells else ""))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    ]

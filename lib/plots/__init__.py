@@ -1,0 +1,55 @@
+"""Figures: functions from a tidy frame to a matplotlib figure, all in one style."""
+
+import base64
+import io
+from html import escape
+from typing import Any
+
+import numpy as np
+import seaborn as sns
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which is safe for colour-blind readers
+BLUE, ORANGE, GREEN, PURPLE, SKY, GREY = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#777777",
+)
+WIDTH = 7.2  # inches: the book's column
+
+sns.set_theme(
+    "paper", "ticks", [BLUE, ORANGE, GREEN, PURPLE, SKY], font_scale=1.1,
+    rc={"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False},
+)  # fmt: skip
+
+
+def grid(
+    rows: int = 1, columns: int = 1, height: float = 2.4, **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """A figure and its axes [rows, columns]. `height` is that of a row, in inches."""
+    figure = Figure((WIDTH, height * rows + 0.4), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def legend(figure: Figure) -> None:
+    """One legend above all the panels."""
+    found: dict[str, Any] = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        found |= zip(labels, handles, strict=True)
+    figure.legend(found.values(), found, loc="outside upper center", ncols=min(3, len(found)))
+
+
+def image(figure: Figure, alt: str) -> str:
+    """The figure as a self-contained HTML image."""
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=170)
+    source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    width = round(100 * figure.get_figwidth())
+    return (
+        f'<div class="scroll"><img src="{source}" alt="{escape(alt)}" width="{width}" '
+        f'style="--width: {width}px"></div>'
+    )

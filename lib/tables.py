@@ -1,0 +1,65 @@
+"""Data frames as HTML tables, in which text stays text."""
+
+from html import escape
+from numbers import Integral, Real
+from typing import Any
+
+import pandas as pd
+
+from lib.metrics.intervals import Estimate
+
+
+class Markup(str):
+    """A cell that is HTML already."""
+
+
+def cell(value: Any, spec: str = ".1f") -> str:
+    """One value as HTML. `spec` formats decimals and estimates; an absent value is a dash."""
+    if isinstance(value, Estimate):
+        number, _, interval = format(value, spec).partition(" ")
+        return number + (f' <span class="interval">{interval}</span>' if interval else "")
+    if isinstance(value, Markup):
+        return value
+    if isinstance(value, str):
+        return f'<span class="not-run">{value}</span>' if value == "not run" else escape(value)
+    if value is None or pd.isna(value):
+        return "–"
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if isinstance(value, Real):
+        sign = "+" * spec.startswith("+")
+        return format(float(value), f"{sign}z,{spec.lstrip('+')}").replace("-", "−")
+    return escape(str(value))
+
+
+def html(frame: pd.DataFrame, formats: str | dict[str, str] = ".1f") -> str:
+    """A table. `formats` is one format for all columns, or one by column name.
+
+    A name that a row shares with the row above is shown once, and a dash-only column not at all.
+    """
+    frame = frame.dropna(axis=1, how="all").astype(object)
+    names, rows = list(frame.columns), frame.to_numpy().tolist()
+    specs = [formats if isinstance(formats, str) else formats.get(n, ".1f") for n in names]
+    kinds = ["text" if all(_is_text(v) for v in frame[name]) else "number" for name in names]
+    head = "".join(
+        f'<th scope="col" class="{kind}">{escape(str(name))}</th>'
+        for name, kind in zip(names, kinds, strict=True)
+    )
+    body = []
+    for n, row in enumerate(rows):
+        cells = [cell(value, spec) for value, spec in zip(row, specs, strict=True)]
+        if n and kinds[0] == "text" and row[0] == rows[n - 1][0]:
+            cells[0] = ""
+        body.append("".join(f'<td class="{k}">{c}</td>' for k, c in zip(kinds, cells, strict=True)))
+    lines = "".join(f"<tr>{line}</tr>" for line in body)
+    table = f"<table><thead><tr>{head}</tr></thead><tbody>{lines}</tbody></table>"
+    return f'<div class="scroll">{table}</div>'
+
+
+def no_maths(html: str) -> str:
+    """HTML that MathJax leaves alone, since dollar signs in a passage are not mathematics."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and value != "not run"
