@@ -19,7 +19,10 @@ from lib.errors import UserError
 
 FORMAT = 1
 LIB = Path(__file__).parent
-SCIENCE = ("data", "models", "metrics", "stages", "attribution.py", "losses.py", "training.py")
+SCIENCE = (
+    *("data", "models", "metrics", "stages"),
+    *("attribution.py", "batching.py", "losses.py", "schedule.py", "training.py"),
+)
 FIELDS = {"stage", "key", "config", "inputs", "digest", "files", "summary", "created", "code"}
 
 

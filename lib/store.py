@@ -32,21 +32,13 @@ class Store:
     published: Path | None = field(default_factory=records.published_folder)
     runtime: Runtime = field(default_factory=Runtime)
     since: float = 0.0  # records made before this time are ignored
+    _redone: dict[str, float] = field(default_factory=dict)  # the same, for single keys
 
     def find(self, stage: Stage) -> Record | None:
         """The stage's record, unless it was made from other weights than its inputs now have."""
-        for root in (self.local, self.published):
-            if root is None or not (root / stage.folder_name).is_dir():
-                continue
-            if (root / stage.folder_name).stat().st_mtime < self.since - 2:
-                continue  # unread, so that `fresh` also replaces a damaged record
-            record = Record.open(root / stage.folder_name, published=root != self.local)
-            inputs = [] if stage.trains else [self.find(one) for one in stage.inputs().values()]
-            used = record.info["inputs"]
-            if record.info["created"] >= self.since and all(
-                found is None or used.get(found.info["key"]) == found.info["digest"]
-                for found in inputs
-            ):
+        for record in self._candidates(stage):
+            inputs = [] if stage.trains else stage.inputs().values()
+            if all(self._current(one, record.info["inputs"].get(one.key)) for one in inputs):
                 return record
         return None
 
@@ -88,6 +80,33 @@ class Store:
                 marker.unlink(missing_ok=True)
         return []
 
+    def redo(self, stage: Stage) -> Record:
+        """Compute one stage although it has a record, and only those inputs that are missing."""
+        self._redone[stage.key] = time.time()
+        self.run([stage])
+        return Record.open(self.local / stage.folder_name)
+
+    def _candidates(self, stage: Stage) -> Iterator[Record]:
+        """The stage's local record, then its published one, if they are recent enough."""
+        since = self._redone.get(stage.key, self.since)
+        for root in (self.local, self.published):
+            if root is None or not (root / stage.folder_name).is_dir():
+                continue
+            try:
+                record = Record.open(root / stage.folder_name, published=root != self.local)
+            except UserError:
+                if since:
+                    continue  # so `fresh` also replaces a record that can't be read
+                raise
+            if record.info["created"] >= since:
+                yield record
+
+    def _current(self, needed: Stage, used: str | None) -> bool:
+        """Whether an input still has the digest that was used, or has left no record to differ."""
+        if found := self.find(needed):
+            return found.info["digest"] == used
+        return not any(self._candidates(needed))
+
     def _waits_for(self, stage: Stage) -> list[Stage]:
         """The inputs that are missing, or whose weights are needed and absent."""
         return [
@@ -98,13 +117,19 @@ class Store:
         ]
 
     def _begin_fresh(self, stages: list[Stage]) -> Path:
-        """Ignore all that is older than this run, or than the same run if it was interrupted."""
+        """Ignore all that is older than this store's first fresh run, which may be an interrupted
+        run of the same stages and code, or another worker's."""
         name = digest([records.science_code(), [stage.key for stage in stages]])
         marker = self.local / ".work" / f"fresh-{name}"
-        if not self.since:
-            if is_main() and not (marker.exists() and marker.read_text()):
-                marker.write_text(str(time.time()))
-            self.since = self.runtime.agree(float(marker.read_text()) if is_main() else 0.0)
+        if is_main():
+            with FileLock(self.local / ".work" / "fresh.lock"):
+                if not self.since and marker.exists() and (begun := marker.read_text()):
+                    self.since = float(begun)
+                    say(f"Going on with the fresh run of {time.ctime(self.since)}.")
+                else:
+                    self.since = self.since or time.time()
+                    marker.write_text(str(self.since))
+        self.since = self.runtime.agree(self.since)
         return marker
 
     def _next(self, stages: list[Stage], deadline: float) -> bool:
@@ -141,8 +166,8 @@ class Store:
         records.provenance()  # as of now, in case the source is edited meanwhile
         inputs = {one.key: found for one in stage.inputs().values() if (found := self.find(one))}
         used = {key: record.info["digest"] for key, record in inputs.items()}
-        # Unfinished work is only taken up by the code, and from the inputs, that began it.
-        attempt = digest([used, records.science_code()])
+        # Unfinished work is only taken up by the code, inputs and fresh run that began it.
+        attempt = digest([used, records.science_code(), self.since])
         job = Job(self.local / ".work" / stage.key / attempt, self.runtime, inputs, deadline)
         output = stage.compute(job)
         job.state.wait_for_everyone()

@@ -5,7 +5,7 @@ import math
 import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +15,7 @@ from accelerate.utils import gather_object, reduce
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from lib import progress
 from lib.devices import is_main, low_precision
@@ -68,14 +69,15 @@ def train(
             state = np.random.SeedSequence([seed, step, job.state.process_index])
             torch.manual_seed(int(state.generate_state(1)[0]))
             row = accumulate(model.train(), objective, batch, job, dtype, scaler)
-            if not math.isfinite(row["loss"]):
+            scaler.unscale_(optimiser)
+            norm = nn.utils.clip_grad_norm_(weights.values(), schedule.clip, foreach=True)
+            # In float16 a gradient may overflow: the scaler then skips the step.
+            if not (math.isfinite(row["loss"]) and (scaler.is_enabled() or norm.isfinite())):
                 raise UserError(
-                    f"The loss became {row['loss']} at step {step + 1} of {length}. Lower lr "
-                    f"(now {schedule.lr:g}), or set mixed_precision=false."
+                    f"The loss is {row['loss']:.3g} and its gradient {norm:.3g} at step {step + 1} "
+                    f"of {length}. Lower lr (now {schedule.lr:g}), or set mixed_precision=false."
                 )
             optimiser.param_groups[0]["lr"] = schedule.rate(step, length)
-            scaler.unscale_(optimiser)
-            nn.utils.clip_grad_norm_(weights.values(), schedule.clip, foreach=True)
             scaler.step(optimiser)
             scaler.update()
             optimiser.zero_grad(set_to_none=False)
@@ -112,7 +114,8 @@ def accumulate(
 ) -> dict[str, float]:
     """Add the gradient of the batch's mean loss, however it is split, to every process's model."""
     counts: Counter[str] = Counter()
-    mine = batch[job.state.process_index :: job.state.num_processes]
+    # Neighbours go to one process, since they may share an article.
+    mine = np.array_split(batch, job.state.num_processes)[job.state.process_index].tolist()
     for examples in objective.split(mine) if mine else []:
         with torch.autocast(job.device.type, dtype, enabled=dtype != torch.float32):
             total, more = objective.loss(examples)
@@ -153,10 +156,6 @@ def _checkpoint_layers(encoder: Any) -> None:
     if encoder.supports_gradient_checkpointing:
         encoder.gradient_checkpointing_enable({"use_reentrant": False})
         return
-    from functools import partial
-
-    from torch.utils.checkpoint import checkpoint
-
     for layer in encoder.modules():
         if type(layer).__name__.endswith("Layer"):
             layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)

@@ -5,6 +5,7 @@ import string
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
@@ -27,10 +28,13 @@ def tokenizer(name: str) -> Any:
         return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
 
 
-def model(auto_class: Any, name: str, dropout: bool = True, **settings: Any) -> Any:
+def model(
+    auto_class: Any, name: str, dropout: bool = True, trained: bool = False, **settings: Any
+) -> Any:
     """A float32 model of an `AutoModel…` class, with `settings` written into its config.
 
-    Only safetensors are read, so nothing is ever unpickled.
+    Only safetensors are read, so nothing is ever unpickled. They must hold the whole encoder,
+    and for a `trained` model the head too.
     """
     with _loading(name):
         tiny = name in (TINY, TINY_T5)
@@ -47,14 +51,27 @@ def model(auto_class: Any, name: str, dropout: bool = True, **settings: Any) -> 
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
                 return auto_class.from_config(config).eval()
-        return auto_class.from_pretrained(
-            name,
-            config=config,
-            dtype=torch.float32,
-            use_safetensors=True,
-            trust_remote_code=False,
-            ignore_mismatched_sizes=True,
+        # Even with `use_safetensors`, Transformers follows an index file to pickled shards.
+        with patch("torch.load", side_effect=ValueError("its weights are pickled")):
+            loaded, report = auto_class.from_pretrained(
+                name,
+                config=config,
+                dtype=torch.float32,
+                use_safetensors=True,
+                trust_remote_code=False,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+            )
+    random = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
+    if not trained:
+        prefix = "" if loaded.base_model is loaded else f"{loaded.base_model_prefix}."
+        random = {key for key in random if key.startswith(prefix) and "pooler" not in key}
+    if random:
+        raise UserError(
+            f"The model {name!r} lacks {len(random)} weights of its encoder or head, such as "
+            f"{min(random)}, so they would be random. Give a complete, trained model."
         )
+    return loaded
 
 
 @contextmanager
@@ -64,7 +81,7 @@ def _loading(name: str) -> Iterator[None]:
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(
             f"Can't load the model {name!r}: {str(error).splitlines()[0].rstrip('.')}. Give a "
-            "folder or a name on huggingface.co that has safetensors weights, and check the network."
+            "folder or a name on huggingface.co with safetensors weights, and check the network."
         ) from error
 
 

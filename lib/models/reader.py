@@ -22,7 +22,9 @@ from lib.models.settings import ReaderSettings
 class Reader(nn.Module):
     """Gives each sequence one logit, or two (right, wrong) where options are judged alone."""
 
-    def __init__(self, settings: ReaderSettings, source: str, outputs: int) -> None:
+    def __init__(
+        self, settings: ReaderSettings, source: str, outputs: int, trained: bool = False
+    ) -> None:
         super().__init__()
         self.settings, self.outputs = settings, outputs
         self.tokenizer = pretrained.tokenizer(source)
@@ -35,7 +37,7 @@ class Reader(nn.Module):
             kind = transformers.AutoModelForMultipleChoice
         else:
             kind = transformers.AutoModelForSequenceClassification
-        self.model = pretrained.model(kind, source, settings.dropout, num_labels=outputs)
+        self.model = pretrained.model(kind, source, settings.dropout, trained, num_labels=outputs)
         self.duma = None
         if settings.head == "duma":
             self.duma = Duma(self.model.config, settings.duma_layers, outputs)
@@ -62,7 +64,7 @@ class Reader(nn.Module):
         """A saved reader, or any Transformers multiple-choice folder or hub name."""
         saved = Path(source) / "reader.json"
         if not saved.is_file():
-            reader = cls(ReaderSettings(encoder=str(source)), str(source), 1)
+            reader = cls(ReaderSettings(encoder=str(source)), str(source), 1, trained=True)
             kinds = reader.model.config.architectures or []
             if not any(kind.endswith("ForMultipleChoice") for kind in kinds):
                 raise UserError(
@@ -72,7 +74,7 @@ class Reader(nn.Module):
             return reader.eval()
         settings = ReaderSettings.model_validate_json(saved.read_text(encoding="utf-8"))
         outputs = transformers.AutoConfig.from_pretrained(source).num_labels
-        reader = cls(settings, str(source), outputs)
+        reader = cls(settings, str(source), outputs, trained=True)
         if reader.duma:
             load_model(reader.duma, Path(source) / "duma.safetensors")
         return reader.eval()

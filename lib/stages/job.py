@@ -1,9 +1,12 @@
 """One stage being computed: its inputs, its scratch folder, and its clock."""
 
+import gzip
+import io
 import json
 import math
 import shutil
 import time
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,8 +47,10 @@ class Job:
             shutil.rmtree(self.draft, ignore_errors=True)
             self.local.mkdir(parents=True)
         self.state.wait_for_everyone()
-        spent = scratch / "spent.json"
-        self._earlier = json.loads(spent.read_bytes()) if spent.exists() else [0.0, 0.0]
+        try:
+            self._earlier = json.loads((scratch / "spent.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            self._earlier = [0.0, 0.0]
         self._started = time.monotonic(), time.process_time()
         self._saved = time.monotonic()
 
@@ -90,14 +95,14 @@ class Job:
     ) -> pd.DataFrame:
         """`work` on each `size` items, joined. Chunks are saved, and shared between processes."""
         starts = range(0, len(items), size)
-        files = {start: f"{name}-{start}.parquet" for start in starts}
+        files = {start: f"{name}-{start}.parquet.gz" for start in starts}
         mine = starts[self.state.process_index :: self.state.num_processes]
         todo = [start for start in mine if not (self.scratch / files[start]).exists()]
         with progress.bar(name, len(mine), len(mine) - len(todo)) as bar:
             for start in todo:
                 table = work(items[start : start + size])
-                with self.saving(files[start]) as path:
-                    table.to_parquet(path, index=False, write_page_checksum=True)
+                with self.saving(files[start]) as path:  # gzip only for its checksum
+                    path.write_bytes(gzip.compress(table.to_parquet(index=False), compresslevel=0))
                 bar.update()
                 if self.out_of_time():
                     break
@@ -107,8 +112,9 @@ class Job:
         tables = []
         for file in files.values():
             try:
-                tables.append(pd.read_parquet(self.scratch / file, page_checksum_verification=True))
-            except (OSError, ValueError) as error:
+                content = gzip.decompress((self.scratch / file).read_bytes())
+                tables.append(pd.read_parquet(io.BytesIO(content)))
+            except (OSError, ValueError, EOFError, zlib.error) as error:
                 raise self.damaged(file) from error
         self.state.wait_for_everyone()
         return pd.concat(tables, ignore_index=True)

@@ -29,9 +29,13 @@ class Stage(Config):
     trains: ClassVar[bool] = False  # a trained model stays valid when its inputs are made again
     published: ClassVar[bool] = True  # False for a cache that only serves other stages
 
-    @cached_property
+    @property
     def key(self) -> str:
         """A hash of all that decides the result."""
+        return self._key
+
+    @cached_property
+    def _key(self) -> str:  # without the underscore, `dict(stage)` would list it as a setting
         return digest([self.name, self.version, super().keyed()])
 
     def keyed(self) -> str:
@@ -40,7 +44,7 @@ class Stage(Config):
     def model_copy(self, **options: Any) -> Any:
         """A copy, without the original's key."""
         copy = super().model_copy(**options)
-        copy.__dict__.pop("key", None)
+        copy.__dict__.pop("_key", None)
         return copy
 
     @property
