@@ -1,0 +1,166 @@
+"""The rules of J1 to J8 on made-up records, with a planted effect and with none."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lib import attribution, profiles
+from lib.claims import reading
+from lib.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
+from lib.config import digest
+from lib.experiments import accuracy, plans
+from lib.experiments.accuracy import Column
+
+N = 1500
+HARDNESS, NEGATION = np.random.default_rng(0).random(N), np.arange(N) % 2 == 0
+LENGTH = np.random.default_rng(1).integers(30, 128, N)
+
+
+class MadeUp:
+    """A lab whose records are drawn by `skill` (chance of a right answer) and `attributions`."""
+
+    def __init__(self, skill=lambda run: 0.6, attributions=None, seconds=1.0, **changes):
+        self.profile = profiles.load(changes.pop("profile", "cpu"), dataset="dream", **changes)
+        self.skill, self.seconds, self.negation = skill, seconds, NEGATION
+        self.attributions = attributions or (lambda run, rng: rng.normal(size=(N, 3, 3)))
+
+    def run(self, stage):
+        model = getattr(stage, "model", stage)
+        return SimpleNamespace(
+            retrained=model.attributions is not None,
+            duma=model.reader.head == "duma",
+            strong="albert" in model.reader.encoder,
+            train=stage.questions.split == "train",
+        )
+
+    def table(self, stage, name="samples"):
+        run = self.run(stage)
+        rng = np.random.default_rng(int(digest([stage.model.key, stage.questions.split]), 16))
+        a, skill = self.attributions(run, rng), self.skill(run)
+        if skill is None:  # the logits are the sum of the attributions
+            logits = a.sum(axis=1)
+        else:
+            logits = np.eye(3)[np.where(rng.random(N) < skill, 0, rng.integers(1, 3, N))]
+        names = [str(n) for n in range(N)]
+        fixed = {"id": names, "passage": names, "option": -1, "label": 0, "length": LENGTH}
+        return pd.DataFrame(fixed).assign(
+            negation=self.negation,
+            logits=list(logits),
+            score=[attribution.illogical_score(one, 0) for one in a],
+            extremes=[attribution.extremes(one).ravel() for one in a],
+            centred=[attribution.extremes(attribution.centred(one)).ravel() for one in a],
+        )
+
+    def record(self, stage):
+        run = self.run(stage)
+        machine = {"device": "cuda", "threads": 1, "processes": 1}
+        info = {"seconds": self.seconds if run.retrained else 1, "hardware": machine}
+        return SimpleNamespace(info=info, summary={"accuracy": 60 + run.strong, "at_chance": True})
+
+
+def graded(scale):
+    """Attributions whose only illogical part is support for one wrong option, of this size."""
+    a = np.zeros((N, 3, 3))
+    a[:, 0, 0], a[:, 1, 1] = 1, scale
+    return a
+
+
+def test_j1():
+    assert reading.j1(MadeUp(lambda run: 0.6 + 0.1 * run.retrained)).verdict == SUPPORTED
+    assert reading.j1(MadeUp()).verdict == INCONCLUSIVE
+    assert reading.j1(MadeUp(lambda run: 0.6 - 0.1 * run.retrained)).verdict == NOT_SUPPORTED
+    assert reading.j1(MadeUp()).checks[0].paper == pytest.approx((0.5 + 1.5) / 2)
+
+
+def test_j2_needs_both_of_its_parts():
+    both = MadeUp(lambda run: 0.5 + 0.1 * run.retrained + 0.1 * run.duma)
+    assert reading.j2(both).verdict == SUPPORTED
+    assert reading.j2(MadeUp(lambda run: 0.5 + 0.1 * run.retrained)).verdict != SUPPORTED
+
+
+def test_j3_is_not_fooled_by_a_fall_that_holds_by_construction():
+    planted = MadeUp(lambda run: 0.9 if run.train else 1 - HARDNESS, lambda *_: graded(HARDNESS))
+    assert reading.j3(planted).checks[0].verdict == SUPPORTED
+    assert reading.j3(planted).checks[1].verdict == SUPPORTED
+    noise = reading.j3(MadeUp(lambda run: None))
+    assert noise.checks[0].verdict == SUPPORTED
+    assert noise.checks[2].verdict == noise.verdict == NOT_SUPPORTED
+    assert reading.j3(MadeUp()).checks[0].verdict == NOT_SUPPORTED
+
+
+def test_j4_is_not_fooled_by_shrinking_everything():
+    planted = MadeUp(attributions=lambda run, _: graded(HARDNESS / (1 + 3 * run.retrained)))
+    assert reading.j4(planted).verdict == SUPPORTED
+    assert reading.j4(planted).checks[0].estimate.value == pytest.approx(75)
+    shrunk = MadeUp(attributions=lambda run, g: g.normal(size=(N, 3, 3)) / (1 + run.retrained))
+    assert reading.j4(shrunk).checks[0].verdict == SUPPORTED
+    assert reading.j4(shrunk).verdict == NOT_SUPPORTED
+    assert reading.j4(MadeUp()).verdict == NOT_SUPPORTED
+
+
+def test_j5_is_not_fooled_by_regression_to_the_mean():
+    planted = MadeUp(
+        lambda run: 0.5 if run.retrained else 1 - HARDNESS, lambda *_: graded(HARDNESS)
+    )
+    assert reading.j5(planted).verdict == SUPPORTED
+    noise = reading.j5(MadeUp(lambda run: None))
+    assert noise.checks[0].verdict == noise.checks[3].verdict == SUPPORTED
+    assert noise.verdict != SUPPORTED
+
+
+@pytest.mark.parametrize(("seconds", "verdict"), [(1.9, SUPPORTED), (1.0, NOT_SUPPORTED)])
+def test_j6(seconds, verdict):
+    assert reading.j6(MadeUp(seconds=seconds)).verdict == verdict
+
+
+def test_j7_is_not_fooled_by_length():
+    planted = MadeUp(attributions=lambda *_: graded(HARDNESS + 0.2 * NEGATION))
+    assert reading.j7(planted).verdict == SUPPORTED
+    longer = MadeUp(attributions=lambda *_: graded(LENGTH / 100))
+    longer.negation = (LENGTH - 30) / 100 > HARDNESS
+    assert LENGTH[longer.negation].mean() > 1.3 * LENGTH[~longer.negation].mean()
+    assert reading.j7(longer).checks[0].estimate.high < 5
+
+
+def test_j8_needs_two_encoders():
+    def skill(run):
+        if run.train:
+            return 1 - HARDNESS if run.strong else 0.9
+        return 0.5 + 0.1 * (run.retrained and run.strong)
+
+    two = {"profile": "paper", "seeds": [0]}
+    assert reading.j8(MadeUp(skill, lambda *_: graded(HARDNESS), **two)).verdict == SUPPORTED
+    weak = MadeUp(lambda run: 0.5 + 0.2 * (run.retrained and not run.strong), **two)
+    assert reading.j8(weak).verdict == NOT_SUPPORTED
+    assert reading.j8(MadeUp()).verdict == NOT_TESTED
+
+
+def test_a_run_at_chance_is_flagged_in_the_table():
+    assert accuracy.main_table(MadeUp(seeds=[0]))["Baseline"].str.endswith("(at chance)").all()
+
+
+def test_the_paper_profile_fills_all_eleven_columns():
+    rows = plans.plain(profiles.load("paper"))
+    gains = {
+        column: accuracy.paper_gain(column, encoder="BERT-base")
+        for row in rows
+        for column in accuracy.columns(row)
+    }
+    assert len(gains) == 11
+    assert np.mean(list(gains.values())) == pytest.approx(1.62, abs=0.005)
+
+
+def test_race_weights_its_levels_as_the_official_set_does():
+    ids = ["middle1", "middle2", "high1", "high2"]
+    table = pd.DataFrame({"id": ids, "passage": ids, "label": [0, 0, 1, 1], "logits": [[1, 0]] * 4})
+    assert accuracy.measure([table], Column("RACE", "test")).value == pytest.approx(143600 / 4934)
+
+
+def test_multirc_is_scored_by_question():
+    true, false = [1, 0], [0, 1]
+    table = pd.DataFrame({"id": list("aabb"), "passage": "p", "label": [0, 1, 0, 0]})
+    table["logits"] = [true, false, true, false]
+    found = [accuracy.measure([table], Column("MultiRC", "dev", m)).value for m in accuracy.MULTIRC]
+    assert found == pytest.approx([600 / 7, 80, 50])
