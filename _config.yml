@@ -28,5 +28,6 @@ sphinx:
     autodoc_typehints: signature
     default_role: code
     html_math_renderer: mathml
+    html_theme_options: {navbar_persistent: [], use_download_button: false, home_page_in_toc: true}
     html_static_path: [book/_static]
     html_css_files: [book.css]

@@ -19,7 +19,8 @@ from IPython.display import HTML, Markdown, display
 from pydantic import Field
 
 from lib import experiments, plots, profiles, tables
-from lib.claims.verdicts import NOT_SUPPORTED, Claim
+from lib.claims import scoreboard
+from lib.claims.verdicts import NOT_SUPPORTED, NOT_TESTED, Claim
 from lib.experiments.lab import Lab
 from lib.store import Store
 
@@ -110,10 +111,9 @@ class Page:
             spec, found = f".{check.digits}f", check.estimate
             role = "" if check.role == "claim" else f"<i>{check.role.capitalize()}:</i> "
             spread = found.detectable if found and found.low != found.high else None
-            rule = f'<span class="source">{check.rule}</span>'
             rows.append(
                 {
-                    "Check": tables.Markup(role + escape(check.text) + rule),
+                    "Check": tables.Markup(role + escape(check.text) + _small(check.rule)),
                     "Ours": tables.Markup(tables.cell(found or "not run", spec)),
                     "Paper": check.paper and tables.Markup(tables.cell(float(check.paper), spec)),
                     "Detectable": spread and tables.Markup(tables.cell(spread, spec)),
@@ -125,6 +125,29 @@ class Page:
             f"The checks of {claim.id}. Each is judged by where its 95% interval lies. "
             "“Detectable” is the smallest true effect that these runs would find four times "
             "in five.",
+        )
+
+    def scoreboard(self, claims: list[Claim]) -> None:
+        """Every claim, linked to its chapter, with its first number and its verdict."""
+        rows = []
+        for claim in claims:
+            measured, paper, ours = scoreboard.numbers(claim)
+            target = f"{claim.chapter}.{'html' if building() else 'ipynb'}"
+            link = f'<a href="{target}"><b>{claim.id}</b> {escape(claim.text)}</a>'
+            note = claim.reason if claim.verdict == NOT_TESTED else claim.seeds
+            rows.append(
+                {
+                    "Claim": tables.Markup(link + _small(measured)),
+                    "Paper": paper,
+                    "Ours": tables.Markup(
+                        ours.replace(" [", '<br><span class="interval">[').replace("]", "]</span>")
+                    ),
+                    "Verdict": tables.Markup(badge(claim.verdict) + _small(note)),
+                }
+            )
+        self.table(
+            pd.DataFrame(rows),
+            "Each claim's first check, with its 95% interval. A verdict also takes in the claim's other checks and its controls.",
         )
 
     def reproduce(self) -> None:
@@ -166,6 +189,10 @@ def badge(verdict: str, short: bool = False) -> tables.Markup:
     """A verdict in its colour."""
     text = verdict.removesuffix(" at this scale") if short else verdict
     return tables.Markup(f'<span class="badge-verdict {_tone(verdict)}">{text}</span>')
+
+
+def _small(text: str) -> str:
+    return f'<span class="source">{escape(text)}</span>'
 
 
 def _tone(verdict: str) -> str:

@@ -1,0 +1,45 @@
+"""The README's results, written from the published records: `python -m lib.readme`."""
+
+import re
+
+from lib import records
+from lib.claims import scoreboard
+from lib.claims.verdicts import Claim
+from lib.experiments.lab import Lab
+from lib.plots.scoreboard import comparable, effects
+
+BLOCK = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
+
+
+def published() -> Lab:
+    """The `cpu` profile, without any local record."""
+    lab = Lab.open("cpu", "read")
+    lab.store.local = records.published_folder() / "none"
+    return lab
+
+
+def results(lab: Lab, claims: list[Claim]) -> str:
+    """The scoreboard as Markdown."""
+    status = lab.status()
+    done = sum(row["done"] for row in status)
+    partial = f" {done} of the profile's {len(status)} stages have been run." * (done < len(status))
+    lines = [scoreboard.tally(claims) + partial, ""]
+    lines += ["| Claim | Measured | Paper | Ours [95%] | Verdict |", "|---|---|--:|--:|---|"]
+    for claim in claims:
+        verdict = claim.verdict + (f" ({claim.seeds})" if claim.seeds else "")
+        cells = [f"{claim.id}. {claim.text}", *scoreboard.numbers(claim), verdict]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines) + "\n"
+
+
+def main() -> None:
+    """Rewrite the README's table and figure."""
+    lab, readme = published(), records.book_root() / "README.md"
+    claims = scoreboard.claims(lab)
+    text = BLOCK.sub(lambda _: results(lab, claims), readme.read_text(encoding="utf-8"))
+    readme.write_text(text, encoding="utf-8")
+    effects(comparable(claims)).savefig(readme.parent / "book/_static/headline.png", dpi=110)
+
+
+if __name__ == "__main__":
+    main()
