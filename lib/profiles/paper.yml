@@ -1,4 +1,4 @@
-about: The papers' own settings. It takes weeks on one GPU.
+about: The papers' own settings, with ALBERT-xxlarge and HMD-Net at full size.
 runtime: {device: cuda, token_budget: 4096}
 
 readers: # Ju et al., Table 5
