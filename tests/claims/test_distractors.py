@@ -1,0 +1,105 @@
+"""The rules for H1 to H6, on made-up records."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lib import records
+from lib.claims import distractors as claims
+from lib.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
+from lib.experiments import overlap
+from lib.experiments.lab import Lab
+from lib.experiments.overlap import Row
+from lib.models.hmd.switches import ABLATIONS, SYSTEMS
+
+QUESTIONS = pd.DataFrame({"id": range(40), "passage": [f"p{n // 2}" for n in range(40)]})
+EASE = np.random.default_rng(0).integers(0, 1000, 20).repeat(2)  # shared by all systems
+
+
+def tables(bleu, selected, unselected):
+    """Records in which every BLEU is `bleu`, plus up to 10 for an easy passage."""
+    counts = dict.fromkeys(["length", "reference_length"], 10_000)
+    for n in range(1, 5):
+        counts |= {f"matches_{n}": round(100 * bleu) + EASE, f"ngrams_{n}": 10_000}
+    positions = [QUESTIONS.assign(selection="jaccard", position=p, **counts) for p in (1, 2, 3)]
+    pairs = [
+        QUESTIONS.assign(selection=name, **dict.fromkeys(overlap.SIMILARITY.metrics, float(value)))
+        for name, value in (("jaccard", selected), ("rank", unselected))
+    ]
+    return {"positions": pd.concat(positions), "pairs": pd.concat(pairs)}
+
+
+@pytest.fixture
+def planted(runs):
+    def plant(bleu, seeds=(-0.01, 0, 0.01), released=None, similarity=(20, 20)):
+        """A lab whose systems score `bleu`, or else 10. HMD-Net's `seeds` add to its score."""
+        lab, scores = Lab.open("cpu", "read"), {}
+        lab.store.published = None
+        for name in (*ABLATIONS, *SYSTEMS):
+            offsets = seeds if name == "HMD-Net" else [0]
+            for run, offset in zip(overlap.runs(lab, Row(name)), offsets, strict=False):
+                scores[run.metrics.key] = bleu.get(name, 10) + offset
+        if released:
+            scores[overlap.runs(lab, Row("HMD-Net", variant="released"))[0].metrics.key] = released
+        for key, score in scores.items():
+            (runs / "draft").mkdir(parents=True)
+            info = {"stage": "metrics", "key": key, "created": 0}
+            info |= {"config": {}, "inputs": {}, "summary": {}}
+            records.write(runs / "draft", runs / f"metrics-{key}", tables(score, *similarity), info)
+        return lab
+
+    return plant
+
+
+EFFECT = {"HMD-Net": 12, "HMD-Net+LF": 13, "HMD-Net+BERT": 14}
+
+
+def test_planted_effects_are_supported(planted):
+    found = claims.claims(planted(EFFECT))
+    assert [claim.id for claim in found] == ["H1", "H2", "H3", "H4", "H5", "H6"]
+    assert [claim.verdict for claim in found] == [SUPPORTED] * 5 + [NOT_TESTED]
+    assert [c.checks[0].estimate.value for c in found[:5]] == pytest.approx([2, 2, 2, 2, 80])
+    assert "the same run as SMD" in found[3].checks[1].text
+
+
+def test_no_effect_is_not_supported(planted):
+    found = claims.claims(planted({}, similarity=(70, 70)))
+    assert [claim.verdict for claim in found[:5]] == [NOT_SUPPORTED] * 5
+
+
+def test_a_lead_within_seed_noise_is_inconclusive(planted):
+    """Paired by passage, the lead of +LF over HMD-Net is exactly 1 in every draw."""
+    claim = claims.h3(planted(EFFECT, seeds=(-0.3, 0, 0.3)))
+    lead = claim.checks[1].estimate
+    assert claim.verdict == INCONCLUSIVE
+    # Student's interval for one run against the mean of three: 4.30 × 0.3 × √(1 + 1/3)
+    assert (lead.value, (lead.high - lead.low) / 2) == pytest.approx((1, 1.49), rel=0.1)
+
+
+def test_nothing_is_supported_until_the_noise_is_measured(planted):
+    assert claims.h2(planted(EFFECT, seeds=[0])).verdict == INCONCLUSIVE
+
+
+def test_h1_needs_all_four_leads_and_judges_each_variant_by_itself(planted):
+    lab = planted(EFFECT | {"HCA": 13}, released=14)
+    assert claims.h1(lab).checks[0].verdict == SUPPORTED
+    assert (claims.h1(lab).verdict, claims.h1(lab, "released").verdict) == (
+        NOT_SUPPORTED,
+        SUPPORTED,
+    )
+
+
+def test_variety_that_only_the_selection_makes_fails_its_control(planted):
+    claim = claims.h5(planted({}, similarity=(20, 90)))
+    assert (claim.checks[0].verdict, claim.verdict) == (SUPPORTED, NOT_SUPPORTED)
+
+
+def test_without_records_nothing_is_tested_and_the_slides_values_stand():
+    lab = Lab.open("paper", "read")
+    lab.store.published = None
+    found = claims.claims(lab)
+    assert {claim.verdict for claim in found} == {NOT_TESTED}
+    without_eel = (29.26 + 16.16 + 10.16 + 7.66 - 28.60 - 15.17 - 9.68 - 6.90) / 4
+    assert found[3].checks[1].paper == pytest.approx(without_eel)
+    assert found[4].checks[0].paper == pytest.approx(100 - (22.1 + 21.0 + 23.6) / 3)
+    assert all(c.paper > 0 for claim in found for c in claim.checks if c.role == "claim")
