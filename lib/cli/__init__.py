@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lib.cli import book, checks, experiments
+from lib.cli import book, checks, experiments, tools
 from lib.errors import UserError
 
 app = typer.Typer(
@@ -20,6 +20,10 @@ for command in (
     experiments.run,
     experiments.status,
     experiments.publish,
+    tools.train,
+    tools.models,
+    tools.explain,
+    tools.distract,
     checks.verify,
     checks.bench,
 ):

@@ -1,0 +1,150 @@
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from lib import attribution, data
+from lib.data import Question
+from lib.models import pretrained
+from lib.models.inputs import query
+from lib.models.reader import Reader
+from lib.models.settings import ReaderSettings
+from lib.tools import explaining, reports
+from lib.tools.explaining import Explained
+from tests.support import mcqbook
+
+
+def lines(capsys, file, model):
+    assert mcqbook("explain", file, "--model", model, "--json") == 0
+    return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+
+
+def foreign(folder, kind, **settings):
+    """A multiple-choice model that Transformers alone saved."""
+    tokenizer = pretrained.tokenizer("tiny")
+    shape = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=len(tokenizer), initializer_range=0.3, **shape, **settings
+    )
+    torch.manual_seed(0)
+    model = transformers.AutoModelForMultipleChoice.from_config(config).eval()
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model, tokenizer
+
+
+def test_json_is_what_transformers_gives_with_each_paragraph_erased(
+    tmp_path, quiz, questions, capsys, monkeypatch
+):
+    monkeypatch.setattr(explaining, "CHUNK", 4)
+    model, tokenizer = foreign(tmp_path / "theirs", "bert")
+
+    def logits(q):
+        pairs = [" ".join(q.paragraphs)] * len(q.options), [query(q.text, o) for o in q.options]
+        inputs = tokenizer(*pairs, padding=True, return_tensors="pt")
+        return model(**{name: x[None] for name, x in inputs.items()}).logits[0].detach().numpy()
+
+    rows = lines(capsys, quiz, tmp_path / "theirs")
+    assert [row["id"] for row in rows] == [q.id for q in questions]
+    for row, q in zip(rows, questions, strict=True):
+        a = np.array(
+            [logits(q) - logits(attribution.erase(q, i)) for i in range(len(q.paragraphs))]
+        )
+        np.testing.assert_allclose(row["logits"], logits(q), atol=1e-4)
+        np.testing.assert_allclose(row["attributions"], a, atol=1e-4)
+        score = attribution.illogical_score(a, q.correct[0])
+        assert row["illogical_score"] == pytest.approx(score, abs=1e-3)
+        assert (row["prediction"], row["cut"]) == ([logits(q).argmax()], False)
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+def test_a_passage_is_cut_to_the_models_positions_and_keeps_every_row(kind, tmp_path, capsys):
+    foreign(tmp_path / "short", kind, max_position_embeddings=40)
+    long = Question("long", ("the bus to the museum",) * 20, "the", ("bus", "train"), (0,))
+    data.write(tmp_path / "long.jsonl", [long])
+    (row,) = lines(capsys, tmp_path / "long.jsonl", tmp_path / "short")
+    a = np.array(row["attributions"])
+    assert (a.shape, row["cut"], row["paragraphs_read"]) == ((20, 2), True, 7)
+    assert a[:7].all() and not a[7:].any()
+    mcqbook("explain", tmp_path / "long.jsonl", "--model", tmp_path / "short")
+    assert "cut in paragraph 7 of 20" in capsys.readouterr().out
+
+
+def test_text_and_report_rank_by_score_and_jsonl_keeps_the_files_order(
+    names, tmp_path, questions, capsys
+):
+    questions[0] = replace(questions[0], correct=())
+    data.write(file := tmp_path / "quiz.jsonl", questions)
+    unanswered, *rows = lines(capsys, file, names["reader"])
+    assert "illogical_score" not in unanswered and np.any(unanswered["attributions"])
+    order = [row["id"] for row in sorted(rows, key=lambda row: -row["illogical_score"])]
+    assert order != [row["id"] for row in rows]
+    order.append(unanswered["id"])
+
+    command = "explain", file, "--model", names["reader"]
+    assert mcqbook(*command) == 0
+    assert re.findall(r"^\[(.*?)\]", capsys.readouterr().out, re.M) == order
+    for name in ("out.html", "out.jsonl"):
+        assert mcqbook(*command, "--output", tmp_path / name) == 0
+    assert re.findall("<h2>Question (.*?)<", (tmp_path / "out.html").read_text("utf-8")) == order
+    saved = (tmp_path / "out.jsonl").read_text().splitlines()
+    assert [*map(json.loads, saved)] == [unanswered, *rows]
+
+
+def test_several_right_options_worked_out_on_paper():
+    question = Question("q", ("one", "two"), "Which?", ("a", "b", "c"), (0, 2), multiple=True)
+    one = Explained(question, np.array([1.0, 2, -1]), np.array([[4, 0.5, -2], [1, -3, -1]]), 2)
+    assert (one.prediction, one.illogical, one.score) == ((0, 1), [(0, 2), (0, 1)], 2.5)
+    assert "chooses A, B, but the answer is A, C" in reports.text(one)
+    assert "Paragraph 1 opposes C (-2.00): one" in reports.text(one)
+    assert reports.picture(one).count("<table>") == 3
+
+
+def test_a_two_logit_reader_gives_true_minus_false(questions):
+    reader = Reader.new(ReaderSettings(encoder="tiny"), outputs=2)
+    several = replace(questions[0], multiple=True, correct=(0, 2))
+    found, single = explaining.explain(reader, [several, questions[0]])
+    erased = np.array(reader.score(reader.assembler.samples(attribution.erase(several, 1))))
+    expected = erased[:, 0] - erased[:, 1]
+    np.testing.assert_allclose(found.logits - found.attributions[1], expected, atol=1e-4)
+    assert single.prediction == (found.logits.argmax(),)
+
+
+def test_a_refused_question_stops_the_run_before_any_output(names, tmp_path, questions, capsys):
+    file, report = tmp_path / "quiz.jsonl", tmp_path / "report.html"
+    report.write_text("earlier")
+    for change, cause in ({"multiple": True}, "dataset=multirc"), ({"text": "a " * 600}, "Shorten"):
+        data.write(file, [*data.load("sample", "train")[:20], replace(questions[0], **change)])
+        error = mcqbook("explain", file, "--model", names["reader"], "--json", "--output", report)
+        assert questions[0].id in error and cause in error
+        assert (capsys.readouterr().out, report.read_text()) == ("", "earlier")
+
+
+def test_a_users_text_stays_text():
+    text = "<img src=x> $1 \x1b[2J"
+    one = Explained(
+        Question(text, (text,), text, (text, "b"), (1,)), np.ones(2), np.ones((1, 2)), 1
+    )
+    page = reports.html([one], text, text)
+    assert "<img" not in page and page.count("&lt;img src=x&gt; $1") == 7
+    assert "\x1b" not in reports.text(one)
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "cause"),
+    [
+        ("distract", "quiz.csv", "is the input"),
+        ("distract", "link.csv", "is the input"),
+        ("explain", "report.pdf", ".html or .jsonl"),
+        ("explain", "quiz.csv/report.html", "can't write"),
+    ],
+)
+def test_a_bad_output_is_refused_before_the_model_is_looked_for(quiz, command, name, cause):
+    before = quiz.read_bytes()
+    (quiz.parent / "link.csv").symlink_to(quiz)
+    assert cause in mcqbook(command, quiz, "--model", "none", "--output", quiz.parent / name)
+    assert quiz.read_bytes() == before
