@@ -143,6 +143,7 @@ def _from_scratch(
         vocabulary=setup.vocabulary,
         glove=setup.glove,
         dropout_rate=setup.dropout_rate,
+        unigram_start=setup.unigram_start,
         annotator=annotations.annotator if annotations else None,
     )
     schedule = {name: value for name, value in setup if name in Schedule.model_fields}

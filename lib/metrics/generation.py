@@ -26,7 +26,7 @@ References = Sequence[Sequence[str]]
 
 
 def bleu(hypotheses: Sequence[str], references: References, order: int = 4) -> float:
-    """Corpus BLEU up to `order`-grams, with no smoothing and no further tokenising."""
+    """Corpus BLEU up to `order`-grams, as in the COCO caption scorer: unsmoothed, untokenised."""
     if order not in ORDERS:
         raise ValueError(f"order must be one of {ORDERS}, not {order}")
     return float(corpus_scores(statistics(hypotheses, references))[f"BLEU-{order}"][0])
@@ -61,8 +61,8 @@ def corpus_scores(table: pd.DataFrame, weights: np.ndarray | None = None) -> dic
     if set(BLEU_COLUMNS) <= set(table):
         sums = (weights @ table[BLEU_COLUMNS].to_numpy(float)).T
         length, reference_length, matches, ngrams = sums[0], sums[1], sums[2:6], sums[6:]
-        brevity = np.exp(np.minimum(0, 1 - reference_length / np.maximum(length, 1)))
-        products = np.cumprod(matches / np.maximum(ngrams, 1), axis=0)
+        brevity = np.exp(np.minimum(0, 1 - 1 / _ratio(length, reference_length)))
+        products = np.cumprod(_ratio(matches, ngrams), axis=0)
         scores = {f"BLEU-{n}": 100 * brevity * products[n - 1] ** (1 / n) for n in ORDERS}
     total = np.maximum(weights.sum(1), np.finfo(float).tiny)
     for name in table.select_dtypes("floating"):
@@ -105,6 +105,10 @@ def similarity(distractors: Sequence[Sequence[str]]) -> pd.DataFrame:
         repeats = [any(same_words(text, old) for old in texts[:i]) for i, text in enumerate(texts)]
         rows.append(row | {"duplicates": 100 * sum(repeats) / len(texts)})
     return pd.DataFrame(rows)
+
+
+def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return (part + 1e-15) / (whole + 1e-9)  # the COCO caption scorer's guard against 0 / 0
 
 
 def _rouge_l(hypothesis: list[str], references: list[list[str]]) -> float:

@@ -4,7 +4,7 @@ Texts are tokens joined by spaces, and every annotation has one entry per token.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,22 @@ from lib.metrics.embeddings import cosine
 from lib.models.kernels import inference
 
 SPELLING = "spelling"
+
+
+def annotate(
+    kind: str,
+    name: str,
+    texts: Sequence[str],
+    device: torch.device,
+    budget: int = 1024,
+    mixed_precision: bool = False,
+) -> dict[str, Any]:
+    """Each text's "tags" from the tagger `name`, or its "frozen" features from that encoder."""
+    texts = list(dict.fromkeys(texts))
+    if kind == "tags":
+        return dict(zip(texts, tags(name, texts), strict=True))
+    encoder = _last_used(name, device, budget, mixed_precision)
+    return dict(zip(texts, encoder.words(texts), strict=True))
 
 
 def tags(tagger: str, texts: Sequence[str]) -> list[list[str]]:
@@ -115,3 +131,6 @@ class Frozen:
             for index, state in zip(group, states, strict=True):
                 word = torch.tensor([-1 if w is None else w for w in pieces.word_ids(index)])
                 yield index, state[: len(word)], word
+
+
+_last_used = lru_cache(maxsize=1)(Frozen)

@@ -1,14 +1,14 @@
 """A pretrained sequence-to-sequence model, such as T5, fine-tuned to write one distractor."""
 
+import inspect
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModelForSeq2SeqLM
+from transformers import AutoModelForSeq2SeqLM, DynamicCache, EncoderDecoderCache
 
 from lib.data.triplet import Row, Triplet, detokenise, tokenise
 from lib.models import pretrained
@@ -87,13 +87,14 @@ class PretrainedGenerator(Generator):
         A question's beams have the same keys and values for its article. So those are computed
         once, and moved only when a question leaves, not at each step as `generate` moves them.
         """
-        cache: Any = None
+        cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
+        renamed = "cache" in inspect.signature(self.model.forward).parameters  # within version 5
+        caching = {"cache" if renamed else "past_key_values": cache, "use_cache": True}
         seated = torch.arange(len(states), device=self.device)
 
         def advance(question: Tensor, parents: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
-            nonlocal cache, seated, states, mask
-            if cache is not None:
-                cache.self_attention_cache.reorder_cache(parents)
+            nonlocal seated, states, mask
+            cache.self_attention_cache.reorder_cache(parents)
             if not torch.equal(question, seated):
                 cache.cross_attention_cache.reorder_cache(parents)
                 seated, states, mask = question, states[parents], mask[parents]
@@ -101,10 +102,8 @@ class PretrainedGenerator(Generator):
                 encoder_outputs=(states,),
                 attention_mask=mask,
                 decoder_input_ids=tokens[:, None],
-                past_key_values=cache,
-                use_cache=True,
+                **caching,
             )
-            cache = output.past_key_values
             return output.logits[:, -1].float().log_softmax(-1), torch.zeros_like(tokens)
 
         return advance

@@ -23,7 +23,7 @@ T5 = "T5"  # the pretrained generator's row, whichever model `pretrained` names
 class DistractorSetup(Config):
     """The defaults are the paper's, for HMD-Net."""
 
-    # Data: "race-dg", "race++-dg", "race-dg-official", "sample" or a file. The first is the main one.
+    # Data: "race-dg", "race++-dg", "race-dg-official", "sample" or a file. The first is main.
     corpora: tuple[str, ...] = (RACE_DG, RACE_PLUS)
     race_c: bool = True
     row_cap: PositiveInt | None = 550
@@ -41,6 +41,7 @@ class DistractorSetup(Config):
     vocabulary: PositiveInt = 50_000
     glove: GloVe | None = "840B.300d"
     dropout_rate: float = Field(default=0.3, ge=0, lt=1)
+    unigram_start: bool = False
     tagger: str = "en_core_web_sm"
     frozen_encoder: str = "bert-base-uncased"  # for +BERT, BERT-CS and the relevance filter
 

@@ -151,16 +151,11 @@ class Annotate(Stage):
     def compute(self, job: Job) -> Output:
         from lib.models import features
 
-        if self.kind == "frozen":
-            budget = job.runtime.budget()
-            encoder = features.Frozen(self.annotator, job.device, budget, self.mixed_precision)
-
         def work(texts: Sequence[str]) -> pd.DataFrame:
-            if self.kind == "tags":
-                return pd.DataFrame({"text": texts, "value": features.tags(self.annotator, texts)})
-            return pd.DataFrame(
-                {"text": texts, "value": [x.tobytes() for x in encoder.words(texts)]}
-            )
+            where = job.device, job.runtime.budget(), self.mixed_precision
+            found = features.annotate(self.kind, self.annotator, texts, *where).values()
+            values = [value if self.kind == "tags" else value.tobytes() for value in found]
+            return pd.DataFrame({"text": texts, "value": values})
 
         distinct = {
             text for triplet in self.corpus.triplets(job, "train") for text in triplet.texts

@@ -170,9 +170,9 @@ class Perplexity(Stage):
             targets = [generator.targets(text) for _, text in rows]
             table = identify([triplet for triplet, _ in rows]).assign(
                 tokens=[len(tokens) for tokens in targets],
-                model=np.float32(generator.nll(rows)),
-                shuffled=np.float32(generator.nll(shuffled)),
-                unigram=np.float32([surprise[tokens].sum() for tokens in targets]),
+                model=np.array(generator.nll(rows), np.float32),
+                shuffled=np.array(generator.nll(shuffled), np.float32),
+                unigram=np.array([surprise[tokens].sum() for tokens in targets], np.float32),
             )
             return table.groupby(["id", "passage"], sort=False, as_index=False).sum()
 
@@ -231,7 +231,7 @@ def identify(triplets: Sequence[Triplet]) -> pd.DataFrame:
 
 
 def _thinned(log: pd.DataFrame) -> pd.DataFrame:
-    """The log in about 200 rows, each with the mean loss and the last dev perplexity of its span."""
+    """The log in about 200 rows, each with its span's mean loss and last dev perplexity."""
     spans = log.groupby(log.index // math.ceil(len(log) / 200))
     how = {"step": "last", "examples": "sum", "loss": "mean", "tokens": "sum", "dev": "last"}
     return spans.agg({name: how[name] for name in log})

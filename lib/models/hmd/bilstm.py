@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-TEXTS_PER_GROUP = 96
+TEXTS_PER_GROUP = 48
 
 
 class BiLSTM(nn.Module):

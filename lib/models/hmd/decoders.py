@@ -34,6 +34,8 @@ class Memory:
 
     P: Tensor
     """[A, W, H]"""
+    keys: Tensor
+    """[A, H, W]"""
     seating: Seating
     padding: Tensor
     """[B, 1, W]"""
@@ -50,6 +52,7 @@ class Memory:
         e, article = encoding, encoding.article[question]
         return cls(
             e.P,
+            e.keys,
             Seating.of(article),
             ~e.real[article, None],
             None if e.sentence is None else e.sentence[article, None],
@@ -117,7 +120,7 @@ class Decoders(nn.Module):
         r = (self.penalty[:K, :K, None, None] * h).sum(1)  # r_k = h_k − Σ_{j<k} λ_j h_j
 
         # α_ij = P_ijᵀ U_k r_k
-        scores = memory.seating.matmul((r @ _first(self.U, r)).transpose(0, 1), memory.P.mT).float()
+        scores = memory.seating.matmul((r @ _first(self.U, r)).transpose(0, 1), memory.keys).float()
         if self.V is not None and memory.Y is not None and memory.sentence is not None:
             beta = (r @ _first(self.V, r)).transpose(0, 1) @ memory.Y.mT  # β_i = Y_iᵀ V_k r_k
             scores = combine(scores, beta.float(), memory.eta, memory.sentence, self.variant)

@@ -1,6 +1,7 @@
 """The hierarchical encoder: which sentences suit the question without giving away the answer?"""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -38,6 +39,11 @@ class Encoding:
     """[Q, N] Sentence scores η, before any softmax."""
     softsel: dict[str, Tensor] = field(default_factory=dict)
     """SoftSel's weights over the article [Q, tokens, W], for E_q, E_a, E_qa and E_aq."""
+
+    @cached_property
+    def keys(self) -> Tensor:
+        """[A, H, W] Pᵀ as a copy, to which each step's gradient is far quicker to add."""
+        return self.P.mT.contiguous()
 
 
 def softsel(

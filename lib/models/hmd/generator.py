@@ -32,7 +32,7 @@ class Inspection:
     """What a network looks at for one triplet. The article has W words in N sentences."""
 
     softsel: dict[str, np.ndarray]
-    """[question or answer tokens, W] SoftSel's weights for "q", "a", "qa" and "aq", if it has any."""
+    """[question or answer tokens, W] SoftSel's weights for "q", "a", "qa" and "aq", if any."""
     eta: np.ndarray | None
     """[N] Sentence scores η, before any softmax."""
     attention: np.ndarray
@@ -52,7 +52,6 @@ class HmdGenerator(Generator):
         self.settings, self.feature_width = settings, feature_width
         self.vocabulary, *self.tag_vocabularies = vocabularies
         self.known: dict[str, Any] = {}
-        self._frozen: features.Frozen | None = None
         self.network = Network(
             settings.switches,
             len(self.vocabulary),
@@ -74,8 +73,7 @@ class HmdGenerator(Generator):
         texts, inputs = lay_out(triplets)[0], settings.switches.inputs
         distractors = [text for triplet in triplets for text in triplet.distractors]
         vocabularies = [Vocabulary.commonest(texts + distractors, settings.vocabulary)]
-        if known is None:
-            known = cls(settings, vocabularies, feature_width=1).annotate(texts)
+        known = known or _annotate(settings, texts, torch.device("cpu"), cls.budget)
         if inputs == "tags":
             kinds = zip(*(known[text] for text in texts), strict=True)
             vocabularies += [Vocabulary.commonest(kind, settings.vocabulary) for kind in kinds]
@@ -84,6 +82,12 @@ class HmdGenerator(Generator):
             settings, vocabularies, known[texts[0]].shape[1] if inputs == "frozen" else 0
         )
         generator.known.update(known)
+        if settings.unigram_start:
+            seen = torch.tensor(
+                [token for text in distractors for token in generator.targets(text)]
+            )
+            counts = seen.bincount(minlength=generator.vocabulary_size) + 1
+            generator.network.projection.bias.data = (counts / counts.sum()).log()
         if settings.glove:
             vectors = lexicons.glove(settings.glove, generator.vocabulary.words)
             table = generator.network.embedding.weight.data.zero_()
@@ -118,21 +122,13 @@ class HmdGenerator(Generator):
     def targets(self, distractor: str) -> list[int]:
         return [*self.vocabulary.encode(distractor), END]
 
-    def annotate(self, texts: Sequence[str]) -> dict[str, Any]:
-        """Add the texts to `known`, if this system reads more than words, and return it."""
-        inputs, name = self.settings.switches.inputs, str(self.settings.annotator)
-        new = [text for text in dict.fromkeys(texts) if text not in self.known]
-        if new and inputs == "tags":
-            self.known.update(zip(new, features.tags(name, new), strict=True))
-        elif new and inputs == "frozen":
-            self._frozen = self._frozen or features.Frozen(name, self.device, self.budget)
-            self.known.update(zip(new, self._frozen.words(new), strict=True))
-        return self.known
-
     def batch(self, triplets: Sequence[Triplet]) -> Batch:
         """The triplets as tensors."""
         texts, sentences, article = lay_out(triplets)
-        known, annotations = self.annotate(texts), None
+        known, annotations = self.known, None
+        known |= _annotate(
+            self.settings, [t for t in texts if t not in known], self.device, self.budget
+        )
         if self.feature_width:
             annotations = self._tensor(np.concatenate([known[text] for text in texts]))
         elif self.tag_vocabularies:
@@ -212,3 +208,13 @@ class HmdGenerator(Generator):
 
     def _tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
+
+
+def _annotate(
+    settings: HmdSettings, texts: list[str], device: torch.device, budget: int
+) -> dict[str, Any]:
+    if settings.switches.inputs == "words" or not texts:
+        return {}
+    return features.annotate(
+        settings.switches.inputs, str(settings.annotator), texts, device, budget
+    )

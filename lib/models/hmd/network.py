@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cosine_similarity, cross_entropy
+from torch.nn.functional import cosine_similarity
 
 from lib.models.hmd.batch import PAD, Batch
 from lib.models.hmd.decoders import Decoders, Memory, State
 from lib.models.hmd.encoder import Encoder, Encoding, FlatEncoder
+from lib.models.hmd.softmax import surprisal
 from lib.models.hmd.switches import Switches, Variant
 
 LAMBDA_DS = 1e-4
 LAMBDA_HCA = 1e-4
 ROW_BLOCK = 8  # finished rows leave in blocks, because a CPU compiles a kernel for each new shape
-TOKENS_PER_PROJECTION = 256  # few enough for their logits to stay in a CPU's cache
 
 
 class Forced(NamedTuple):
@@ -83,7 +83,7 @@ class Network(nn.Module):
         return self.encoder(torch.cat([self.embedding(batch.words), *tags], -1), batch)
 
     def start(self, encoding: Encoding, question: Tensor, decoders: int) -> tuple[State, Tensor]:
-        """The first `decoders` decoders' state for rows of `question` [B], and their first token."""
+        """The first few decoders' state for rows of `question` [B], and the rows' first token."""
         e, primer = encoding, encoding.primer[question]
         parts = e.h[0], e.c[0], e.h[1], e.c[1], e.feed
         state = State(*(part[question].float().expand(decoders, -1, -1) for part in parts))
@@ -106,14 +106,7 @@ class Network(nn.Module):
         h, o = (torch.cat(part, 1) for part in zip(*states, strict=True))  # [K, real tokens, H]
 
         step, row = real.nonzero().T
-        gold = targets[row, step].repeat(len(o))
-        chunks = (part.split(TOKENS_PER_PROJECTION) for part in (o.flatten(0, 1), gold))
-        nll = torch.cat(  # p_k = softmax(W_v o_k + b_v)
-            [
-                cross_entropy(self.projection(outputs), words, reduction="none")
-                for outputs, words in zip(*chunks, strict=True)
-            ]
-        )
+        nll = surprisal(o.flatten(0, 1), self.projection, targets[row, step].repeat(len(o)))
         nll = nll.new_zeros(len(o), len(question)).index_add(1, row, nll.view(len(o), -1))
         place = real.flatten().cumsum(0).view_as(real) - 1
         last = place.gather(0, real.sum(0, keepdim=True) - 1)[0]

@@ -15,4 +15,5 @@ class HmdSettings(Config):
     vocabulary: PositiveInt = 50_000
     glove: GloVe | None = "840B.300d"  # with none, embeddings start random and are `width` wide
     dropout_rate: float = Field(default=0.3, ge=0, lt=1)
+    unigram_start: bool = False  # b_v starts at the words' log-frequencies, for short schedules
     annotator: str | None = None  # the tagger or the frozen encoder, if the switches call for one

@@ -1,0 +1,55 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from lib import data
+from lib.data.triplet import Triplet
+from lib.models.generator import Generator
+from lib.models.search import beam_search
+from lib.models.seq2seq import PretrainedGenerator
+from lib.stages.generating import rows_of
+
+QUESTIONS = data.load("sample", "train")[:9:4]
+TRIPLETS = [Triplet.of(question) for question in QUESTIONS]
+
+
+def test_a_row_does_not_depend_on_its_batch():
+    generator, rows = PretrainedGenerator("tiny-t5"), rows_of(TRIPLETS)
+    assert generator.nll(rows) == pytest.approx([generator.nll([row])[0] for row in rows], 1e-5)
+
+
+@torch.no_grad()
+def test_the_searchs_cache_gives_the_models_own_probabilities():
+    generator = PretrainedGenerator("tiny-t5")
+    states, mask = generator.encode(TRIPLETS)
+    stepper, end, steps = generator.stepper(states, mask), 3, iter(range(9))
+
+    def advance(question, parents, tokens):
+        """Question n may end after n + 2 tokens, so that the questions leave one by one."""
+        log_probs, sources = stepper(question, parents, tokens)
+        log_probs[:, end] = torch.where(question + 2 == next(steps), 0.0, -torch.inf)
+        return log_probs, sources
+
+    found = beam_search(advance, torch.zeros(3, dtype=torch.long), end, 3, 9, False)
+    for n, ranked in enumerate(found):
+        labels = torch.tensor([one.tokens for one in ranked])
+        assert labels.shape == (3, n + 2)
+        given = {"encoder_outputs": (states[[n] * 3],), "attention_mask": mask[[n] * 3]}
+        log_probs = generator.model(**given, labels=labels).logits.log_softmax(-1)
+        expected = log_probs.gather(2, labels[..., None]).sum((1, 2))
+        assert_close(torch.tensor([one.score for one in ranked]), expected)
+
+
+def test_memorises_a_few_rows_and_writes_them_back_once_saved(tmp_path):
+    golds = ["By the train.", "Some honey.", "Old maps."]
+    rows = list(zip(TRIPLETS, golds, strict=True))
+    generator = PretrainedGenerator("tiny-t5")
+    optimiser = torch.optim.Adam(generator.parameters(), 0.01)
+    for _ in range(300):
+        if (loss := generator(rows)[0]).max() < 0.5:
+            break
+        optimiser.zero_grad()
+        loss.mean().backward()
+        optimiser.step()
+    generator.save(tmp_path)
+    assert [ranked[0] for ranked in Generator.load(tmp_path).candidates(QUESTIONS, 2, 9)] == golds
