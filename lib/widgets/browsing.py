@@ -113,7 +113,7 @@ class Pager(Panel):
         self.back.on_click(lambda _: setattr(self.rank, "value", self.rank.value - 1))
         self.forward.on_click(lambda _: setattr(self.rank, "value", self.rank.value + 1))
         self._cases = cache(partial(cases.cases, lab))
-        self.box = w.VBox([row(self.questions, self.rank, self.back, self.forward), self.output])
+        self.box = w.VBox([self.questions, row(self.rank, self.back, self.forward), self.output])
         self.watch(self.questions, self.rank)
 
     def draw(self) -> str:

@@ -30,7 +30,7 @@ class Shelf:
         self.menu = w.Dropdown(description=kind.capitalize(), **WIDE)
         self.load = lru_cache(1)(getattr(models, kind))
         steps = min(SAMPLE_STEPS, lab.profile.distractors.pretrained_steps)
-        quick = lab.changes | {"dataset": "sample", "pretrained_steps": steps}
+        quick = lab.changes | {"dataset": "sample", "batch": 8, "pretrained_steps": steps}
         self.quick, self.full = w.Button(description="Train a toy"), w.Button(description="Train")
         offers = [self._offer(lab, self.quick, profiles.load(lab.profile.name, **quick))]
         if kind == "reader" or lab.profile.distractors.corpora:
@@ -95,7 +95,8 @@ class Desk(Panel):
         self.question = w.Text(start.text, description="Question", **field)
         self.options = w.Textarea("\n".join(start.options), description="Options", rows=4, **field)
         self.answer = w.Dropdown(description="Answer", options=[pictures.letter(start.correct[0])])
-        self.switches, self._paragraphs = row(), ("",)
+        self.switches = row()
+        self._paragraphs: tuple[str, ...] = ()
         self.readers, self.generators = Shelf(lab, "reader"), Shelf(lab, "generator")
         self.write, self.written = w.Button(description="Write distractors"), w.HTML()
         self.write.on_click(lambda _: show(self.written, self._distractors))
