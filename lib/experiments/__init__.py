@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from lib.errors import UserError
-from lib.experiments import distractor_plans, plans
+from lib.experiments import distractor_plans, exam_plan, plans
 from lib.profiles import Profile
 from lib.stages.stage import Stage
 
@@ -17,6 +17,7 @@ EXPERIMENTS: dict[str, Callable[[Profile], Iterable[Stage]]] = {
     "distractor_data": distractor_plans.distractor_data,
     "distractor_results": distractor_plans.distractor_results,
     "ablations": distractor_plans.ablations,
+    "exam": exam_plan.exam,
 }
 
 

@@ -12,6 +12,7 @@ from lib.config import Config
 from lib.devices import Runtime
 from lib.errors import UserError
 from lib.profiles.distractors import DistractorSetup
+from lib.profiles.exam import ExamSetup
 from lib.profiles.readers import ReaderSetup
 
 NAMES = ("smoke", "cpu", "gpu", "paper")
@@ -26,6 +27,7 @@ class Profile(Config):
     runtime: Runtime = Runtime()
     readers: tuple[ReaderSetup, ...]
     distractors: DistractorSetup = DistractorSetup(corpora=())
+    exam: ExamSetup = ExamSetup()
 
 
 def load(name: str, /, **changes: Any) -> Profile:
@@ -52,6 +54,7 @@ def load(name: str, /, **changes: Any) -> Profile:
         update={
             "runtime": changed(profile.runtime, changes),
             "distractors": _change_distractors(profile.distractors, changes),
+            "exam": changed(profile.exam, changes),
             "readers": tuple(dict.fromkeys(changed(row, changes, "dataset") for row in readers)),
         }
     )
@@ -59,7 +62,7 @@ def load(name: str, /, **changes: Any) -> Profile:
 
 def settings() -> list[str]:
     """The names that can be changed."""
-    sections = Runtime, ReaderSetup, DistractorSetup
+    sections = Runtime, ReaderSetup, DistractorSetup, ExamSetup
     return sorted({"datasets", *(name for section in sections for name in section.model_fields)})
 
 

@@ -47,27 +47,30 @@ readers:
 distractors:
   race_c: false
   article_tokens: 320
-  train_questions: 16000
+  train_questions: 12000
   dev_questions: 600
   test_questions: 1000
   width: 128
-  vocabulary: 8000
+  vocabulary: 6000
   glove: 6B.50d
+  unigram_start: true
   frozen_encoder: sentence-transformers/all-MiniLM-L6-v2
   seeds: [0, 1, 2]
   optimiser: adamw
   lr: 5.0e-3
-  batch: 64
-  steps: 2000
+  batch: 32
+  steps: 1200
   warmup: 0.03
   halving: null
-  validate_every: 500
+  validate_every: 300
   share_articles: true
   mixed_precision: true
   pretrained: google-t5/t5-small
   pretrained_lr: 5.0e-4
   pretrained_batch: 16
-  pretrained_steps: 400
+  pretrained_steps: 240
   pretrained_dropout: false
   max_length: 40
   metric_glove: 6B.50d
+
+exam: {exam_fits: 288, exam_questions: 300, exam_attributed: 50}

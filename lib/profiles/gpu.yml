@@ -32,6 +32,7 @@ readers:
 
 distractors:
   race_c: false
+  unigram_start: true
   seeds: [0, 1, 2]
   optimiser: adamw
   lr: 1.0e-3
@@ -42,3 +43,5 @@ distractors:
   validate_every: 250
   share_articles: true
   mixed_precision: true
+
+exam: {exam_attributed: 1000}

@@ -28,3 +28,5 @@ distractors: # the defaults of lib/profiles/distractors.py are HMD-Net's own
     HCA: *gao
     EHMD+DHSA: {beam: 50}
     EHMD+DHSA+BERT: {beam: 50}
+
+exam: {exam_attributed: 1000} # in neither paper

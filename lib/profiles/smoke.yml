@@ -20,6 +20,7 @@ distractors:
   width: 16
   vocabulary: 300
   glove: null
+  unigram_start: true
   tagger: spelling # no linguistics: word endings, capitals, lengths and beginnings
   frozen_encoder: tiny
   seeds: [0, 1]
@@ -38,3 +39,5 @@ distractors:
   max_length: 8
   meteor: false
   metric_glove: null
+
+exam: {exam_systems: [HSA, HMD-Net, T5], exam_attributed: 6}

@@ -1,5 +1,6 @@
 """Which questions a stage sees: chosen by length and a fixed order, never by result."""
 
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import PositiveInt
@@ -40,9 +41,15 @@ class Slice(Config):
         """The slice in words."""
         return f"{self.dataset} {self.split} ({self.rule.describe()})"
 
-    def samples(self, assembler: "Assembler") -> list["Sample"]:
-        """The samples, in the dataset's order. A smaller `size` gives a subset of a larger."""
+    def samples(
+        self, assembler: "Assembler", among: Container[str] | None = None
+    ) -> list["Sample"]:
+        """The samples, in the dataset's order. A smaller `size` gives a subset of a larger.
+
+        With `among`, the rule sees only the questions that have those ids.
+        """
         questions, chosen = data.load(self.dataset, self.split), {}
+        questions = [question for question in questions if among is None or question.id in among]
         for level in self.rule.levels or ("",):
             pool = [question for question in questions if question.id.startswith(level)]
             if self.rule.size:

@@ -1,0 +1,23 @@
+"""The settings of the exam, in which Part I's reader meets Part II's distractors."""
+
+from pydantic import PositiveInt, field_validator
+
+from lib.config import Config
+from lib.models.hmd.switches import SYSTEMS
+from lib.profiles.distractors import T5
+
+
+class ExamSetup(Config):
+    """By default, every test question for which there are generated distractors."""
+
+    exam_systems: tuple[str, ...] = ("Seq2Seq", "HSA", "HMD-Net", "HMD-Net+BERT", T5)
+    exam_fits: PositiveInt | None = None  # only questions of at most this many tokens
+    exam_questions: PositiveInt | None = None
+    exam_attributed: PositiveInt = 500
+
+    @field_validator("exam_systems")
+    @classmethod
+    def _known(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := [name for name in names if name not in (*SYSTEMS, T5)]:
+            raise ValueError(f"there is no {unknown[0]!r}. Choose among {', '.join(SYSTEMS)}, {T5}")
+        return names
