@@ -1,0 +1,107 @@
+"""Our speed beside the peers'. The measurement is a record, which can be read without torch."""
+
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import pandas as pd
+from pydantic import PositiveInt
+
+from lib.experiments import distractor_plans, plans
+from lib.models.hmd.settings import HmdSettings
+from lib.models.settings import ReaderSettings
+from lib.profiles import Profile
+from lib.records import Record
+from lib.schedule import Schedule
+from lib.stages.corpus import Corpus
+from lib.stages.slices import Slice
+from lib.stages.stage import Output, Stage
+
+if TYPE_CHECKING:
+    from lib.stages.job import Job
+
+
+class Row(NamedTuple):
+    """The ratio of two trials' measurements, and the bound that it should keep."""
+
+    work: str
+    against: str
+    over: str
+    under: str
+    at_least: float | None = None
+    at_most: float | None = None
+    unit: str = "seconds"
+
+
+ROWS = {
+    "train": Row("Training", "Transformers Trainer", "trainer", "train", at_least=3.5),
+    "train_grouped": Row("Training", "Trainer, grouped by length", "grouped", "train"),
+    "attribute": Row("Attribution", "Captum FeatureAblation", "captum", "attribute", at_least=1.15),
+    "distractor": Row("HMD-Net training", "An article per row", "unshared", "shared", at_least=1.5),
+    "retrain": Row("Retraining", "Baseline training", "retrain", "train", at_most=1.9),
+    "scale_time": Row("Ten times the questions", "Time for a tenth", "all", "tenth", at_most=11),
+    "scale_memory": Row(
+        "Ten times the questions", "Memory for a tenth", "all", "tenth", None, 1.25, "megabytes"
+    ),
+}
+HEADLINES = ("train", "attribute", "distractor")
+
+
+class Bench(Stage):
+    """Times a profile's first reader and its HMD-Net. The key says what, and not where."""
+
+    name: ClassVar = "bench"
+    version: ClassVar = 1
+    needs_local: ClassVar = ("corpus",)
+    reader: ReaderSettings
+    questions: Slice
+    count: PositiveInt  # taken at even steps through the questions' lengths
+    schedule: Schedule
+    alpha: float
+    generator: HmdSettings
+    corpus: Corpus
+    generator_schedule: Schedule
+    rounds: PositiveInt
+
+    @classmethod
+    def of(cls, profile: Profile, questions: int = 40, rounds: int = 3) -> "Bench":
+        """The benchmark for a profile, on questions of all lengths."""
+        row, setup = profile.readers[0], profile.distractors
+        hmd = distractor_plans.run(setup, setup.corpora[0], "HMD-Net").model
+        steps = {"steps": max(1, questions // 3), "validate_every": None}
+        return cls(
+            reader=plans.settings(row),
+            questions=plans.part(row, "train"),
+            count=questions,
+            schedule=Schedule(lr=row.lr, batch=8, mixed_precision=row.mixed_precision),
+            alpha=row.alpha,
+            generator=hmd.generator,
+            corpus=hmd.corpus,
+            generator_schedule=hmd.schedule.model_copy(update=steps),
+            rounds=rounds,
+        )
+
+    def describe(self) -> str:
+        encoder = self.reader.encoder.split("/")[-1]
+        return f"time {encoder} on {self.count} of {self.questions.describe()}"
+
+    def compute(self, job: "Job") -> Output:
+        from lib.bench import trials
+
+        return trials.run(self, job)
+
+
+def results(record: Record) -> pd.DataFrame:
+    """A row for each of `ROWS`: the median ratio over the rounds, its range, and its bound.
+
+    The machine is `record.info["hardware"]`, and the precision and checks are in `record.summary`.
+    """
+    table, rows = record.table("trials").pivot(index="round", columns="trial"), []
+    for name, row in ROWS.items():
+        over, under = table[row.unit, row.over], table[row.unit, row.under]
+        ratios = (over / under).dropna()
+        ratio = ratios.median()
+        rows.append(
+            {"name": name, **row._asdict(), "over": over.median(), "under": under.median()}
+            | {"ratio": ratio, "lowest": ratios.min(), "highest": ratios.max()}
+            | {"met": (row.at_least or 0) <= ratio <= (row.at_most or ratio)}
+        )
+    return pd.DataFrame(rows)

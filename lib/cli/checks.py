@@ -1,0 +1,69 @@
+"""Commands that check the book's records and its speed."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from lib.cli.experiments import AsJson, Changes, ProfileName, open_lab
+from lib.errors import UserError
+
+DIFFERENT = 3  # 1 is an error, and 2 a misused command
+
+
+def verify(
+    key: Annotated[str | None, typer.Argument(help="A record's key or folder name.")] = None,
+    chain: Annotated[
+        bool, typer.Option("--chain", help="Also redo the attributions behind a retrained reader.")
+    ] = False,
+    tolerance: Annotated[float, typer.Option(min=0, help="The deviation allowed.")] = 0.01,
+) -> None:
+    """Recompute a published record from scratch and compare. With no key, list them by cost."""
+    from lib import verify as checking
+    from lib.store import Store
+
+    if key is None:
+        found = checking.candidates(Store(), chain)
+        for record, seconds in found:
+            print(f"{record.info['key']}  {seconds / 60:6.1f} min  {record.info['about']}")
+        print(f"{len(found)} published records, with the minutes that they and their models took.")
+        return
+    report = checking.verify(key, Store(), chain, tolerance)
+    print(f"{key}: {report.verdict}" + f" (tolerance {tolerance:g})" * bool(report.deviations))
+    for name, deviation in report.deviations.items():
+        values = report.summaries.get(name.removeprefix("summary."))
+        note = ": {:.6g} became {:.6g}".format(*values) if values else ""
+        print(f"  {name} deviates by {deviation:.2g}{note}")
+    if report.deviations and report.hints:
+        print("Training amplifies rounding, and these differ:", *report.hints, sep="\n  ")
+    if report.verdict == "different":
+        raise typer.Exit(DIFFERENT)
+
+
+def bench(
+    profile: ProfileName = "cpu",
+    changes: Changes = None,
+    questions: Annotated[int, typer.Option(min=10, help="How many to time.")] = 40,
+    rounds: Annotated[int, typer.Option(min=1, help="How often each side runs.")] = 3,
+    publish: Annotated[bool, typer.Option("--publish", help="Copy it into the book.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Time training and attribution beside their peers. Run it on an idle machine."""
+    import lib.bench.peers  # noqa: F401  (so that a missing extra shows before any work)
+    from lib import records
+    from lib.bench import HEADLINES, Bench, results
+
+    if publish and profile == "smoke":
+        raise UserError("The smoke profile is never a result, so it can't be published.")
+    lab = open_lab(profile, changes)
+    record = lab.store.redo(Bench.of(lab.profile, questions, rounds))
+    if publish:
+        records.publish(record, records.published_folder())
+    table = results(record).set_index("name")
+    if as_json:
+        print(json.dumps({name: round(table.at[name, "ratio"], 3) for name in HEADLINES}))
+        return
+    columns = ["work", "against", "ratio", "lowest", "highest", "at_least", "at_most"]
+    print(table[columns].round(2).to_string(na_rep="", index_names=False))
+    machine = record.info["hardware"]
+    print(f"{machine['name']}, threads: {machine['threads']}, {record.summary['precision']}")

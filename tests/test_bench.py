@@ -1,0 +1,59 @@
+import json
+import sys
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from lib import bench, profiles
+from lib.bench import Bench
+from lib.models.hmd.batch import lay_out
+from lib.store import Store
+from tests.support import calls_of, mcqbook
+
+pytest.importorskip("captum", reason="needs the bench extra")
+from lib.bench import peers, trials
+
+SMALL = ["bench", "--profile=smoke", "--questions=10", "--set=max_tokens=128"]
+
+
+def test_both_sides_agree_and_are_timed_in_turn(capsys, monkeypatch):
+    articles = calls_of(monkeypatch, trials.HmdGenerator, "batch")
+    assert mcqbook(*SMALL, "--rounds=2", "--json") == 0
+    ratios = json.loads(capsys.readouterr().out)
+    record = Store().find(Bench.of(profiles.load("smoke", max_tokens=128), 10, 2))
+    table = bench.results(record).set_index("name")
+    assert list(ratios) == ["train", "attribute", "distractor"]
+    assert ratios == pytest.approx(table["ratio"][list(ratios)].to_dict(), abs=1e-3)
+    assert table["ratio"].notna().all()
+    assert max(record.summary["gaps"].values()) < 1e-4
+    order = list(record.table("trials")["trial"][2:])
+    assert order[:8] == order[8:][::-1]
+    shared, unshared = (len(lay_out(triplets)[1]) for _, triplets in articles[:2])
+    assert (shared, unshared) == (2, 18)  # articles of three questions with three distractors
+
+
+def test_nothing_is_timed_when_the_peer_computes_something_else(monkeypatch):
+    captum = peers.captum
+    monkeypatch.setattr(peers, "captum", lambda *given: [a * 1.01 for a in captum(*given)])
+    assert "differ by 0.01 in attribute" in mcqbook(*SMALL)
+
+
+def test_a_ratio_is_the_median_of_each_rounds_own():
+    names = {name for row in bench.ROWS.values() for name in (row.over, row.under)}
+    seconds = dict.fromkeys(names, (1, 2, 4)) | {"trainer": (5, 8, 12), "retrain": (2, 4, 8)}
+    table = pd.DataFrame(
+        {"trial": name, "round": turn, "seconds": value, "megabytes": 1}
+        for name in names
+        for turn, value in enumerate(seconds[name])
+    )
+    found = bench.results(SimpleNamespace(table=lambda _: table)).set_index("name")
+    assert list(found.loc["train", ["lowest", "ratio", "highest"]]) == [3, 4, 5]
+    assert list(found["met"][["train", "attribute", "retrain", "scale_time"]]) == [1, 0, 0, 1]
+
+
+def test_without_captum_the_message_says_how_to_get_it(monkeypatch, runs):
+    monkeypatch.setitem(sys.modules, "captum.attr", None)
+    monkeypatch.delitem(sys.modules, "lib.bench.peers")
+    assert "pip install captum" in mcqbook(*SMALL)
+    assert not runs.exists()
