@@ -19,8 +19,7 @@ from IPython.display import HTML, Markdown, display
 from pydantic import Field
 
 from lib import experiments, plots, profiles, tables
-from lib.claims import scoreboard
-from lib.claims.verdicts import NOT_SUPPORTED, NOT_TESTED, Claim
+from lib.claims.verdicts import NOT_SUPPORTED, NOT_TESTED, Check, Claim
 from lib.experiments.lab import Lab
 from lib.store import Store
 
@@ -70,23 +69,25 @@ class Page:
         caption: str,
         formats: str | dict[str, str] = ".1f",
         ours: bool = True,
+        folded: str = "",
     ) -> None:
         """Show a table. Unless it is not `ours`, the caption says which records it shows."""
         body = tables.html(frame, formats) if len(frame) else ""
-        self.html(body, caption, ours)
+        self.html(body, caption, ours, folded)
 
     def figure(self, plot: Callable[..., Any], *frames: Any, caption: str, alt: str) -> None:
         """Show `plot(*frames)`. A figure without frames is a diagram."""
         empty = any(len(frame) == 0 for frame in frames)
         self.html("" if empty else plots.image(plot(*frames), alt), caption, bool(frames))
 
-    def html(self, body: str, caption: str = "", ours: bool = True) -> None:
-        """Show HTML with a caption. An empty body stands for runs that are missing."""
+    def html(self, body: str, caption: str = "", ours: bool = True, folded: str = "") -> None:
+        """Show HTML with a caption, perhaps `folded` under a title. No body means missing runs."""
         body = body or '<p class="not-run">not run</p>'
         source = self._source('class="not-run"' in body) if ours else ""
-        _show(
+        html = (
             f'<figure class="mcq">{body}<figcaption>{escape(caption)}{source}</figcaption></figure>'
         )
+        _show(f"<details><summary>{escape(folded)}</summary>{html}</details>" if folded else html)
 
     def verdict(self, claim: Claim) -> None:
         """The claim, its verdict, and its first number."""
@@ -111,17 +112,14 @@ class Page:
             spec, found = f".{check.digits}f", check.estimate
             role = "" if check.role == "claim" else f"<i>{check.role.capitalize()}:</i> "
             spread = found.detectable if found and found.low != found.high else None
+            numbers = {"Ours": found or "not run", "Paper": check.paper, "Detectable": spread}
             rows.append(
-                {
-                    "Check": tables.Markup(role + escape(check.text) + _small(check.rule)),
-                    "Ours": tables.Markup(tables.cell(found or "not run", spec)),
-                    "Paper": check.paper and tables.Markup(tables.cell(float(check.paper), spec)),
-                    "Detectable": spread and tables.Markup(tables.cell(spread, spec)),
-                    "Result": badge(check.verdict, short=True),
-                }
+                {"Check": tables.Markup(role + escape(check.text) + _small(check.rule))}
+                | {name: _number(x, spec) for name, x in numbers.items() if x is not None}
+                | {"Result": tables.Markup(badge(check.verdict, short=True))}
             )
         self.table(
-            pd.DataFrame(rows),
+            pd.DataFrame(rows, dtype=object),  # as strings, cells would cease to be Markup
             f"The checks of {claim.id}. Each is judged by where its 95% interval lies. "
             "“Detectable” is the smallest true effect that these runs would find four times "
             "in five.",
@@ -131,22 +129,20 @@ class Page:
         """Every claim, linked to its chapter, with its first number and its verdict."""
         rows = []
         for claim in claims:
-            measured, paper, ours = scoreboard.numbers(claim)
+            first = claim.checks[0] if claim.checks else Check("", None)
             target = f"{claim.chapter}.{'html' if building() else 'ipynb'}"
             link = f'<a href="{target}"><b>{claim.id}</b> {escape(claim.text)}</a>'
             note = claim.reason if claim.verdict == NOT_TESTED else claim.seeds
             rows.append(
                 {
-                    "Claim": tables.Markup(link + _small(measured)),
-                    "Paper": paper,
-                    "Ours": tables.Markup(
-                        ours.replace(" [", '<br><span class="interval">[').replace("]", "]</span>")
-                    ),
+                    "Claim": tables.Markup(link + _small(first.text)),
+                    "Paper": _number(first.paper, f".{first.digits}f"),
+                    "Ours": _number(first.estimate, f".{first.digits}f"),
                     "Verdict": tables.Markup(badge(claim.verdict) + _small(note)),
                 }
             )
         self.table(
-            pd.DataFrame(rows),
+            pd.DataFrame(rows, dtype=object),  # as strings, cells would cease to be Markup
             "Each claim's first check, with its 95% interval. A verdict also takes in the claim's other checks and its controls.",
         )
 
@@ -185,10 +181,15 @@ def source(*functions: Any) -> None:
     )
 
 
-def badge(verdict: str, short: bool = False) -> tables.Markup:
+def badge(verdict: str, short: bool = False) -> str:
     """A verdict in its colour."""
     text = verdict.removesuffix(" at this scale") if short else verdict
-    return tables.Markup(f'<span class="badge-verdict {_tone(verdict)}">{text}</span>')
+    return f'<span class="badge-verdict {_tone(verdict)}">{text}</span>'
+
+
+def _number(value: Any, spec: str) -> tables.Markup:
+    """A cell with a format of its own, and its interval on a second line."""
+    return tables.Markup(tables.cell(value, spec).replace(" <span", "<br><span"), is_text=False)
 
 
 def _small(text: str) -> str:

@@ -1,5 +1,6 @@
 """Data frames as HTML tables, in which text stays text."""
 
+from dataclasses import dataclass
 from html import escape
 from numbers import Integral, Real
 from typing import Any
@@ -9,8 +10,12 @@ import pandas as pd
 from lib.metrics.intervals import Estimate
 
 
-class Markup(str):
-    """A cell that is HTML already."""
+@dataclass(frozen=True)
+class Markup:
+    """A cell that is HTML already. It is no `str`, which pandas would turn into a plain one."""
+
+    html: str
+    is_text: bool = True  # else it is aligned as a number
 
 
 def cell(value: Any, spec: str = ".1f") -> str:
@@ -18,8 +23,10 @@ def cell(value: Any, spec: str = ".1f") -> str:
     if isinstance(value, Estimate):
         number, _, interval = format(value, spec).partition(" ")
         return number + (f' <span class="interval">{interval}</span>' if interval else "")
+    if isinstance(value, tuple):  # ours, with the paper's under it
+        return f'{cell(value[0], spec)}<span class="source">({cell(value[1], spec)})</span>'
     if isinstance(value, Markup):
-        return value
+        return value.html
     if isinstance(value, str):
         return f'<span class="not-run">{value}</span>' if value == "not run" else escape(value)
     if value is None or pd.isna(value):
@@ -62,4 +69,6 @@ def no_maths(html: str) -> str:
 
 
 def _is_text(value: Any) -> bool:
+    if isinstance(value, Markup):
+        return value.is_text
     return isinstance(value, str) and value != "not run"

@@ -143,9 +143,10 @@ def answer(found: Sheets) -> str:
     best = max(rates, key=lambda name: rates[name].value)
     above = [name for name, rate in rates.items() if (rate - floor).low > 0]
     return (
-        f"{best}'s distractors fool the reader most often: on **{rates[best]:.0f}** percent of the "
-        f"questions that it otherwise gets right, against {floor:.0f} for distractors taken from "
-        f"other questions. Measurably above that floor: {', '.join(above) or 'no system'}."
+        f"The highest rate of any system is {best}'s: it fools the reader on "
+        f"**{rates[best]:.0f}** percent of the questions that the reader otherwise gets right. "
+        f"Distractors taken from other questions do so on {floor:.0f} percent. "
+        f"Measurably above that floor: {', '.join(above) or 'no system'}."
     )
 
 

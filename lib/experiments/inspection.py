@@ -1,0 +1,96 @@
+"""A trained HMD-Net at work on one question, for the walk-through."""
+
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+
+from lib.data.triplet import Triplet, as_prose, detokenise
+from lib.errors import UserError
+from lib.experiments.distractor_plans import Run
+from lib.experiments.lab import Lab
+from lib.models.selection import by_jaccard
+from lib.stages.job import Job
+
+if TYPE_CHECKING:
+    from lib.models.hmd.generator import Inspection
+
+
+class Case(NamedTuple):
+    """A training question, what the model looks at for its first distractor, and some output."""
+
+    triplet: Triplet
+    distractor: str
+    seen: "Inspection"
+    written: pd.DataFrame
+
+
+def case(lab: Lab, run: Run, example: int) -> Case | None:
+    """None unless the model's weights are here."""
+    from lib.models.hmd.generator import HmdGenerator
+
+    if not (record := lab.record(run.model)) or not record.has_local:
+        return None
+    model, search = HmdGenerator.read(record.local()), run.outputs
+    job = cast(Job, lab)  # all that reading a corpus asks of a job is to find its record
+    train, test = (search.corpus.triplets(job, split) for split in ("train", "test"))
+    if example >= len(train):
+        raise UserError(f"example can't be {example}: there are {len(train)} training questions.")
+    some = [("Trained on", t) for t in train[:2]] + [("Held out", t) for t in test[:3]]
+    found = model.write([triplet for _, triplet in some], search.beam, search.max_length)
+    written = pd.DataFrame(
+        {
+            "": split,
+            "Question and answer": detokenise(f"{t.question} {t.answer}"),
+            "Its three distractors": " / ".join(as_prose(x, t) for x in by_jaccard(searches)),
+        }
+        for (split, t), searches in zip(some, found, strict=True)
+    )
+    triplet = train[example]
+    return Case(
+        triplet, triplet.distractors[0], model.inspect(triplet, triplet.distractors[0]), written
+    )
+
+
+def shown(triplet: Triplet) -> pd.DataFrame:
+    """A triplet as a table."""
+    parts = {
+        "Article": " ".join(triplet.sentences),
+        "Question": triplet.question,
+        "Answer": triplet.answer,
+    }
+    rows = [*parts.items(), *(("Real distractors", text) for text in triplet.distractors)]
+    return pd.DataFrame({"Part": part, "Text": detokenise(text)} for part, text in rows)
+
+
+def evidence(case: Case) -> str:
+    """The article's word that gets the most weight from the question, and from the answer."""
+    words = " ".join(case.triplet.sentences).split()
+    q, a = (words[case.seen.softsel[name].sum(0).argmax()] for name in "qa")
+    return f"The question gives most weight to “{q}”, and the answer to “{a}”."
+
+
+def agreement(case: Case) -> str:
+    """How much of their attention the decoders have in common."""
+    pairs = combinations(case.seen.attention, 2)
+    shared = np.mean([np.minimum(a, b).sum(-1) for a, b in pairs])
+    return f"On average, two decoders have {shared:.0%} of their attention in common."
+
+
+def learnt(lab: Lab, run: Run) -> str:
+    """What the model's perplexity says about those outputs."""
+    model, check = lab.record(run.model), lab.record(run.perplexity)
+    if not model or not check:
+        return ""
+    dev = check.summary
+    reading = (
+        "So it has learnt something that carries over."
+        if dev["beats_unigram"]
+        else "So whatever it has learnt from its training rows doesn't carry over."
+    )
+    return (
+        f"This model has seen {model.summary['rows']:,} distractors. On held-out ones its "
+        f"perplexity, for which lower is better, is {dev['perplexity']:,.0f}; guessing each word "
+        f"by its frequency gives {dev['unigram_perplexity']:,.0f}. {reading}"
+    )
