@@ -58,7 +58,7 @@ def run(
         corpus=rows,
         beam=setup.beam,
         max_length=setup.max_length,
-        mixed_precision=setup.mixed_precision,
+        mixed_precision=setup.mixed_precision and system == T5,  # the LSTMs gain little from it
     )
     return Run(model, Perplexity(model=model, corpus=rows), outputs, _judge(setup, rows, outputs))
 
