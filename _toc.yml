@@ -1,17 +1,37 @@
 format: jb-book
-root: notebooks/walkthrough
+root: notebooks/overview
 parts:
-  - caption: "Part I: Illogical attributions"
+  - caption: "Part I: Answering"
     chapters:
+      - file: notebooks/walkthrough
       - file: notebooks/benchmarks
       - file: notebooks/main_table
       - file: notebooks/duma
       - file: notebooks/correlation
       - file: notebooks/retraining
       - file: notebooks/case_studies
+  - caption: "Part II: Distracting"
+    chapters:
+      - file: notebooks/distractor_walkthrough
+      - file: notebooks/distractor_data
+      - file: notebooks/distractor_results
+      - file: notebooks/ablations
+      - file: notebooks/human_evaluation
+  - caption: Both together
+    chapters:
+      - file: notebooks/exam
+      - file: notebooks/playground
+      - file: notebooks/speed
+      - file: book/deviations
   - caption: Manual
     chapters:
+      - file: book/manual/install
+      - file: book/manual/profiles
       - file: book/manual/your-files
+      - file: book/manual/tools
+      - file: book/manual/records
+      - file: book/manual/scaling
+      - file: book/manual/extending
+      - file: book/manual/api
       - file: book/manual/data
-      - file: book/deviations
       - file: book/bibliography

@@ -119,7 +119,7 @@ class Page:
                 | {"Result": tables.Markup(badge(check.verdict, short=True))}
             )
         self.table(
-            pd.DataFrame(rows, dtype=object),  # as strings, cells would cease to be Markup
+            pd.DataFrame(rows, columns=["Check", "Ours", "Paper", "Detectable", "Result"]),
             f"The checks of {claim.id}. Each is judged by where its 95% interval lies. "
             "“Detectable” is the smallest true effect that these runs would find four times "
             "in five.",
@@ -142,7 +142,7 @@ class Page:
                 }
             )
         self.table(
-            pd.DataFrame(rows, dtype=object),  # as strings, cells would cease to be Markup
+            pd.DataFrame(rows),
             "Each claim's first check, with its 95% interval. A verdict also takes in the claim's other checks and its controls.",
         )
 

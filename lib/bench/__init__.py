@@ -105,3 +105,37 @@ def results(record: Record) -> pd.DataFrame:
             | {"met": (row.at_least or 0) <= ratio <= (row.at_most or ratio)}
         )
     return pd.DataFrame(rows)
+
+
+def readable(record: Record) -> pd.DataFrame:
+    """The results in words, for the book."""
+    rows = []
+    for row in results(record).to_dict("records"):
+        known = ROWS[row["name"]]
+        faster = known.at_most is None
+        goal = f"at least {known.at_least}" if faster else f"at most {known.at_most}"
+        spread = f"{row['lowest']:.2f} to {row['highest']:.2f}"
+        rows.append(
+            {
+                "Work": known.work,
+                "Against": known.against,
+                "Ratio": row["ratio"],
+                "Meaning": "times as fast" if faster else "times as much",
+                "Range": spread if row["lowest"] < row["highest"] else "",
+                "Goal": f"{goal}: {'met' if row['met'] else 'missed'}" * ("None" not in goal),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def conditions(record: Record) -> str:
+    """The machine and the work, in a few sentences."""
+    machine, found = record.info["hardware"], record.summary
+    return (
+        f"Measured on {machine['name']} ({machine['instructions']}) with {machine['threads']} "
+        f"threads and torch {record.info['packages']['torch']}. Training is in "
+        f"{found['precision']}, on {found['questions']} questions of all lengths (mean "
+        f"{found['mean_length']:.0f} tokens); attribution is in float32, on {found['attributed']} "
+        "of them. Our gradients and attributions differed from the peers' by at most "
+        f"{max(found['gaps'].values()):.0e} of their largest value."
+    )

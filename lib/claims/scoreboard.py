@@ -5,7 +5,7 @@ from collections import Counter
 import pandas as pd
 
 from lib import profiles
-from lib.claims import reading
+from lib.claims import distractors, reading
 from lib.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED, Claim
 from lib.experiments import scale
 from lib.experiments.lab import Lab
@@ -13,7 +13,7 @@ from lib.experiments.lab import Lab
 
 def claims(lab: Lab) -> list[Claim]:
     """J1 to J8, then H1 to H6."""
-    return reading.claims(lab)
+    return reading.claims(lab) + distractors.claims(lab)
 
 
 def numbers(claim: Claim) -> tuple[str, str, str]:

@@ -130,7 +130,7 @@ def time_ratio(lab: Lab, setup: ReaderSetup) -> Estimate | None:
 def cost(lab: Lab) -> pd.DataFrame:
     """Minutes for each step, and the cost of retraining and of the whole method in baselines."""
     rows = []
-    for setup in lab.profile.readers:
+    for setup in plans.plain(lab.profile):
         row: dict[str, Any] = {"Data": title(lab, setup), "Train (min)": NOT_RUN}
         if runs := _steps(lab, setup):
             minutes = np.mean([[seconds(record) / 60 for record in run] for run in runs], axis=0)
