@@ -88,14 +88,17 @@ def h3(lab: Lab) -> Claim:
 
 
 def h4(lab: Lab) -> Claim:
-    """The first distractor, which is all that the slides report for ablations."""
-    losses = {
-        name: _lead(lab, f"Loss: {overlap.label(name)}", HMD_NET, Row(name), FIRST_BLEU)
-        for name in ABLATIONS
-    }
-    removed = [check for name, check in losses.items() if name.startswith("w/o")]
+    """The first distractor, which is all that the slides report for ablations.
+
+    A change that removes no part is an aside.
+    """
+    losses = []
+    for name in ABLATIONS:
+        loss = _lead(lab, f"Loss: {overlap.label(name)}", HMD_NET, Row(name), FIRST_BLEU)
+        losses.append(loss if name.startswith("w/o") else replace(loss, role="aside"))
+    removed = [loss for loss in losses if loss.role == "claim"]
     mean = _mean("Average loss from removing a part (mean BLEU)", removed)
-    return _claim(lab, "H4", "Each ablated part matters", "ablations", mean, *losses.values())
+    return _claim(lab, "H4", "Each ablated part matters", "ablations", mean, *losses)
 
 
 def h5(lab: Lab) -> Claim:

@@ -91,6 +91,8 @@ class Claim:
                 return "The pattern appears, but can't be told from its control."
             return "The pattern appears, but its control was not run."
         part = "Part of it appears. For the rest, an" if SUPPORTED in claimed else "An"
+        if NOT_SUPPORTED in claimed and claimed & {INCONCLUSIVE, NOT_TESTED}:
+            return "For part of it, an effect large enough to matter is ruled out for these models."
         if self.verdict == NOT_SUPPORTED:
             return f"{part} effect large enough to matter is ruled out for these models."
         if INCONCLUSIVE in claimed:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lib.cli import book, checks, experiments, tools
+from lib.cli import book, checks, experiments, ratings, tools
 from lib.errors import UserError
 
 app = typer.Typer(
@@ -24,6 +24,8 @@ for command in (
     tools.models,
     tools.explain,
     tools.distract,
+    ratings.sheets,
+    ratings.tally,
     checks.verify,
     checks.bench,
 ):

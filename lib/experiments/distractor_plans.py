@@ -16,6 +16,8 @@ from lib.stages.stage import Stage
 
 TRIVIAL: tuple[Trivial, ...] = get_args(Trivial)
 CLIP = 5.0
+# The four systems whose similarity the slides report, and one with a single decoder
+COMPARED = ("EHMD+DHSA", "SMD", "HMD-Net", "HMD-Net+LF", "HMD-Net+BERT")
 
 
 class Run(NamedTuple):
@@ -95,13 +97,13 @@ def distractor_results(profile: Profile) -> Iterator[Stage]:
 
 
 def ablations(profile: Profile) -> Iterator[Stage]:
-    """HMD-Net and its ablations, on the main corpus."""
+    """HMD-Net, its ablations and the systems whose variety is compared, on the main corpus."""
     setup = profile.distractors
     for name in setup.corpora[:1]:
         yield from (trivial(setup, name, rule) for rule in TRIVIAL)
         yield from _hmd_nets(setup, name)
-        for ablation in setup.ablations:
-            yield from _read(run(setup, name, ablation))
+        for system in (*setup.ablations, *(one for one in COMPARED if one in setup.systems)):
+            yield from _read(run(setup, name, system))
 
 
 def _hmd_nets(setup: DistractorSetup, name: str) -> Iterator[Stage]:

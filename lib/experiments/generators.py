@@ -9,7 +9,7 @@ import pandas as pd
 
 from lib.experiments import distractor_plans, overlap
 from lib.experiments.accuracy import NOT_RUN
-from lib.experiments.distractor_plans import TRIVIAL
+from lib.experiments.distractor_plans import COMPARED, TRIVIAL
 from lib.experiments.lab import Lab
 from lib.experiments.overlap import BLEU, MEAN_BLEU, SIMILARITY, UNSELECTED, Measure, Row
 from lib.metrics.intervals import Estimate
@@ -85,15 +85,16 @@ def overview(lab: Lab, rows: Iterable[Row], measure: Measure = MEAN_BLEU) -> pd.
     )
 
 
-def similarity(lab: Lab, rows: Iterable[Row]) -> pd.DataFrame:
+def similarity(lab: Lab) -> pd.DataFrame:
     """Each pair's Jaccard index; then their mean and the duplicates without the selection."""
     repeats = Measure(("duplicates",), (), "rank")
+    names = [name for name in COMPARED if name in lab.profile.distractors.systems]
     return pd.DataFrame(
         _name(row)
         | {pair: _beside(lab, row, Measure((pair,), ())) for pair in SIMILARITY.metrics}
         | {"Mean": _beside(lab, row, SIMILARITY), "Unselected": _score(lab, row, UNSELECTED)}
         | {"Duplicates, unselected": _score(lab, row, repeats)}
-        for row in rows
+        for row in map(Row, (*names, *TRIVIAL))
     )
 
 

@@ -24,6 +24,7 @@ class Case(NamedTuple):
     distractor: str
     seen: "Inspection"
     written: pd.DataFrame
+    recited: float  # the share of its output for training questions that is in its training rows
 
 
 def case(lab: Lab, run: Run, example: int) -> Case | None:
@@ -47,10 +48,10 @@ def case(lab: Lab, run: Run, example: int) -> Case | None:
         }
         for (split, t), searches in zip(some, found, strict=True)
     )
-    triplet = train[example]
-    return Case(
-        triplet, triplet.distractors[0], model.inspect(triplet, triplet.distractors[0]), written
-    )
+    gold = {text.lower() for triplet in train for text in triplet.distractors}
+    recited = [text in gold for one in found[: len(train[:2])] for text in by_jaccard(one)]
+    triplet, text = train[example], train[example].distractors[0]
+    return Case(triplet, text, model.inspect(triplet, text), written, float(np.mean(recited)))
 
 
 def shown(triplet: Triplet) -> pd.DataFrame:

@@ -66,7 +66,9 @@ def attention(weights: np.ndarray, distractor: str, triplet: Triplet) -> Figure:
 def sentence_scores(eta: np.ndarray, triplet: Triplet) -> Figure:
     """Each sentence's η."""
     figure, ((ax,),) = grid(height=0.3 + 0.24 * len(eta))
-    texts = [text if len(text) < 62 else f"{text[:60]}…" for text in map(detokenise, triplet.sentences)]
+    texts = [
+        text if len(text) < 62 else f"{text[:60]}…" for text in map(detokenise, triplet.sentences)
+    ]
     ax.barh(range(len(eta)), eta, color=GREEN)
     ax.set_yticks(range(len(eta)), texts, parse_math=False)
     ax.set(xlabel="Sentence score η", ylim=(len(eta) - 0.4, -0.6))

@@ -29,4 +29,4 @@ distractors: # the defaults of lib/profiles/distractors.py are HMD-Net's own
     EHMD+DHSA: {beam: 50}
     EHMD+DHSA+BERT: {beam: 50}
 
-exam: {exam_attributed: 1000} # in neither paper
+exam: {exam_attributed: 1000} # our own addition

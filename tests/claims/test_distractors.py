@@ -7,7 +7,7 @@ import pytest
 from lib import records
 from lib.claims import distractors as claims
 from lib.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
-from lib.experiments import overlap
+from lib.experiments import generators, overlap
 from lib.experiments.lab import Lab
 from lib.experiments.overlap import Row
 from lib.models.hmd.switches import ABLATIONS, SYSTEMS
@@ -103,3 +103,11 @@ def test_without_records_nothing_is_tested_and_the_slides_values_stand():
     assert found[3].checks[1].paper == pytest.approx(without_eel)
     assert found[4].checks[0].paper == pytest.approx(100 - (22.1 + 21.0 + 23.6) / 3)
     assert all(c.paper > 0 for claim in found for c in claim.checks if c.role == "claim")
+
+
+def test_tables_hold_the_planted_scores_beside_the_slides(planted):
+    lab = planted(EFFECT)
+    table = generators.scores(lab, generators.systems(lab, "race-dg"), generators.WORDS, 2)
+    cells = table.set_index("System")["BLEU-1"]
+    assert cells["HMD-Net"] == pytest.approx((12 + EASE.mean() / 100, 28.84))
+    assert list(cells[["T5", "Copy the answer", "Commonest distractors"]]) == ["not run"] * 3
