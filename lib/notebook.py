@@ -143,7 +143,8 @@ class Page:
             )
         self.table(
             pd.DataFrame(rows),
-            "Each claim's first check, with its 95% interval. A verdict also takes in the claim's other checks and its controls.",
+            "Each claim's first check, with its 95% interval. A verdict also takes in the "
+            "claim's other checks and its controls.",
         )
 
     def reproduce(self) -> None:

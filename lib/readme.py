@@ -38,7 +38,8 @@ def main() -> None:
     claims = scoreboard.claims(lab)
     text = BLOCK.sub(lambda _: results(lab, claims), readme.read_text(encoding="utf-8"))
     readme.write_text(text, encoding="utf-8")
-    effects(comparable(claims)).savefig(readme.parent / "book/_static/headline.png", dpi=110)
+    if shown := comparable(claims):
+        effects(shown).savefig(readme.parent / "book/_static/headline.png", dpi=110)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Box-and-arrow diagrams of the methods."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
@@ -26,8 +27,13 @@ def diagram(boxes: dict[str, Box], arrows: Iterable[str], height: float) -> Figu
         drawn[name] = ax.text(x, y, text, ha="center", va="center", fontsize=9.5, bbox=style)
     for arrow in arrows:
         start, end = (drawn[name] for name in arrow.split())
-        ends = {"patchA": start.get_bbox_patch(), "patchB": end.get_bbox_patch()}
-        look = {"arrowstyle": "-|>", "mutation_scale": 11, "color": "#444", "zorder": 4}
+        ends: dict[str, Any] = {"patchA": start.get_bbox_patch(), "patchB": end.get_bbox_patch()}
+        look: dict[str, Any] = {
+            "arrowstyle": "-|>",
+            "mutation_scale": 11,
+            "color": "#444",
+            "zorder": 4,
+        }
         ax.add_patch(FancyArrowPatch(start.get_position(), end.get_position(), **ends, **look))
     return figure
 

@@ -21,6 +21,7 @@ readers: # Ju et al., Table 5
   - {<<: *albert, dataset: dream, head: duma, epochs: 2, warmup: 150}
 
 distractors: # the defaults of lib/profiles/distractors.py are HMD-Net's own
+  seeds: [1995, 1996, 1997] # the authors used the first; the others measure the noise
   overrides:
     HSA: &gao {width: 600, batch: 32, steps: 45000, halving: [30001, 3000], row_cap: 500, beam: 50}
     Seq2Seq: *gao
