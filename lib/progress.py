@@ -16,7 +16,8 @@ def _silent() -> bool:
 def say(message: str) -> None:
     """Tell the person who is waiting."""
     if not _silent():
-        print(message, file=sys.stdout if "ipykernel" in sys.modules else sys.stderr, flush=True)
+        in_notebook = type(sys.stdout).__module__.startswith("ipykernel")  # where stderr is red
+        print(message, file=sys.stdout if in_notebook else sys.stderr, flush=True)
 
 
 def bar(name: str, total: int, done: int = 0) -> Any:
