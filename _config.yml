@@ -25,7 +25,7 @@ sphinx:
     myst_heading_anchors: 3
     bibtex_reference_style: author_year
     autodoc_member_order: bysource
-    autodoc_typehints: signature
+    autodoc_typehints: none
     default_role: code
     html_math_renderer: mathml
     html_theme_options: {navbar_persistent: [], use_download_button: false, home_page_in_toc: true}

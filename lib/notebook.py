@@ -93,10 +93,11 @@ class Page:
         """The claim, its verdict, and its first number."""
         notes = [escape(claim.reason)]
         if claim.checks and (first := claim.checks[0]).estimate:
-            notes.append(f"{escape(first.text)}: <b>{first.estimate:.{first.digits}f}</b>")
+            spec = f".{first.digits}f"
+            ours = tables.cell(first.estimate, spec)
+            notes.append(f"{escape(first.text)}: <b>{ours}</b> ({claim.seeds}).")
             if first.paper is not None:
-                notes[-1] += f", where the paper has {first.paper:.{first.digits}f}"
-            notes[-1] += f" ({claim.seeds})."
+                notes.append(f"The paper has {tables.cell(first.paper, spec)}.")
         if claim.verdict == NOT_SUPPORTED and self.lab.profile.name != "paper":
             notes.append("Smaller models can't refute a result that was obtained with large ones.")
         _show(

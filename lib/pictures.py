@@ -67,7 +67,7 @@ def attributions(
     return (
         f'<div class="mcq picture"><p><b>{escape(question.text)}</b></p>'
         f'<ol type="A" style="list-style: upper-alpha">{options}</ol>'
-        '<div class="scroll"><table><thead>'
+        '<div class="scroll"><table class="wordy"><thead>'
         f'<tr><th rowspan="2" class="text">Paragraph</th>{readers}</tr><tr>{heads}</tr></thead>'
         f'<tbody>{body}<tr><td class="text"><i>Logit (the choice is underlined)</i></td>{foot}</tr>'
         "</tbody></table></div></div>"

@@ -59,7 +59,8 @@ def html(frame: pd.DataFrame, formats: str | dict[str, str] = ".1f") -> str:
             cells[0] = ""
         body.append("".join(f'<td class="{k}">{c}</td>' for k, c in zip(kinds, cells, strict=True)))
     lines = "".join(f"<tr>{line}</tr>" for line in body)
-    table = f"<table><thead><tr>{head}</tr></thead><tbody>{lines}</tbody></table>"
+    wordy = ' class="wordy"' * any(isinstance(row[0], Markup) for row in rows)
+    table = f"<table{wordy}><thead><tr>{head}</tr></thead><tbody>{lines}</tbody></table>"
     return f'<div class="scroll">{table}</div>'
 
 

@@ -49,7 +49,6 @@ def cost(lab: Lab) -> pd.DataFrame:
             rows.append(
                 {
                     "Profile": name,
-                    "What it is": one.profile.about,
                     "Stages done": f"{len(done)} of {len(stages)}",
                     "Models trained": len(trained),
                     "Hours": sum(scale.seconds(record) for _, record in done) / 3600,

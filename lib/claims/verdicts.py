@@ -48,8 +48,8 @@ class Check:
             f"{x:.{self.digits + 1}f}".rstrip("0").rstrip(".") for x in (self.above, self.floor)
         )
         if self.below < math.inf:
-            return f"for: within {above} to {self.below:g}; against: outside"
-        return f"for: above {above}; against: below {floor}".replace("-", "−")
+            return f"supported within {above} to {self.below:g}; ruled out beyond"
+        return f"supported above {above}; else ruled out below {floor}".replace("-", "−")
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Claim:
         if self.verdict == NOT_SUPPORTED:
             return f"{part} effect large enough to matter is ruled out for these models."
         if INCONCLUSIVE in claimed:
-            return f"{part} effect that matters and no effect both fit the intervals."
+            return f"{part} effect that matters can be neither shown nor ruled out."
         return "Part of it appears; the runs for the rest are missing."
 
     @property

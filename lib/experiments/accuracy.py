@@ -224,6 +224,11 @@ def alpha_search(lab: Lab) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def incomplete(table: pd.DataFrame) -> bool:
+    """Whether any cell is not run."""
+    return NOT_RUN in table.to_numpy().ravel().tolist()
+
+
 def controls(lab: Lab) -> pd.DataFrame:
     """Each control against the baseline and against the method."""
     rows = []

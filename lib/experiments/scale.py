@@ -137,8 +137,8 @@ def cost(lab: Lab) -> pd.DataFrame:
             tokens = np.mean([[record.info["tokens"] for record in run] for run in runs], axis=0)
             names = "Train (min)", "Attribute (min)", "Retrain (min)"
             row |= dict(zip(names, minutes, strict=True)) | {
-                "Retrain ÷ train, time": f"{minutes[2] / minutes[0]:.2f}",
-                "Retrain ÷ train, tokens": f"{tokens[2] / tokens[0]:.2f}",
+                "Retrain ÷ train, time": minutes[2] / minutes[0],
+                "Retrain ÷ train, tokens": tokens[2] / tokens[0],
                 "All three ÷ train": minutes.sum() / minutes[0],
             }
         rows.append(row)
