@@ -35,10 +35,10 @@ def _mean(text: str, checks: list[Check]) -> Check:
 
 
 def _claim(lab: Lab, name: str, text: str, chapter: str, *checks: Check) -> Claim:
-    """Nothing is supported until the seed noise has been measured."""
+    """Nothing is supported or ruled out until the seed noise has been measured."""
     if overlap.spread(lab, MEAN_BLEU) is None:
-        needed = "The same with seed noise, which takes two seeds of HMD-Net"
-        checks += (replace(checks[0], text=needed, estimate=None, paper=None, role="control"),)
+        doubt = "The interval leaves out the noise between seeds, which takes two runs of HMD-Net."
+        checks = tuple(replace(check, doubt=doubt) for check in checks)
     return Claim(name, text, chapter, checks)
 
 

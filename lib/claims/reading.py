@@ -36,7 +36,7 @@ def j1(lab: Lab) -> Claim:
     checks = (
         Check("Mean gain from retraining (points)", average(gains), paper),
         Check(
-            "Gain over erasing a random paragraph (points)",
+            "Gain over a random paragraph, where that was run (points)",
             over_random,
             role="aside",
             matters=(paper or 0) / 2,
@@ -69,21 +69,27 @@ def _fall(lab: Lab, row: ReaderSetup, split: str, label: str, bins: int) -> Esti
     return -correlation if correlation else None
 
 
+def _steeper_on_test(lab: Lab, row: ReaderSetup, bins: int) -> Estimate | None:
+    """On equally many samples, since smaller bins alone would weaken the correlation."""
+    both = [logic.baselines(lab, row, split) for split in ("train", "test")]
+    if not all(both):
+        return None
+    size = min(len(tables[0]) for tables in both)
+    equal = [[table.sample(size, random_state=0) for table in tables] for tables in both]
+    return _minus(*(logic.spearman(tables, "gold label", bins) for tables in equal))
+
+
 def j3(lab: Lab, bins: int = 20) -> Claim:
     """Spearman's coefficient over the bins, negated, and averaged over datasets."""
-    test, train, random = (
-        [_fall(lab, row, split, label, bins) for row in plans.plain(lab.profile)]
-        for split, label in (
-            ("test", "gold label"),
-            ("train", "gold label"),
-            ("test", "random label"),
-        )
+    rows = plans.plain(lab.profile)
+    test, random = (
+        [_fall(lab, row, "test", label, bins) for row in rows] for label in logic.LABELS
     )
     checks = (
         Check("Strength of the fall on test (−Spearman)", average(test), matters=0.5, digits=2),
         Check(
-            "The same on test, minus on train",
-            average(map(_minus, test, train)),
+            "The same on test, minus on as many training samples",
+            average(_steeper_on_test(lab, row, bins) for row in rows),
             matters=CORRELATION,
             digits=2,
         ),
@@ -120,8 +126,10 @@ def j4(lab: Lab) -> Claim:
 
 
 def j5(lab: Lab) -> Claim:
-    """The three highest tenths against the three lowest, averaged over datasets."""
+    """The three highest tenths against the three lowest, averaged over the datasets that have
+    the control's second seed, or over all if none has."""
     ways = [logic.gains(lab, row) for row in plans.plain(lab.profile)]
+    ways = [one for one in ways if all(one.values())] or ways
 
     def gain(way: str, bins: tuple[int, ...]) -> Estimate | None:
         return average(logic.gain_in(one[way], bins) for one in ways)

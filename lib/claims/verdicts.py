@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from lib.metrics.intervals import Estimate
+from lib.metrics.intervals import FEWEST, Estimate
 
 SUPPORTED, NOT_SUPPORTED = "supported", "not supported"
 INCONCLUSIVE, NOT_TESTED = "inconclusive at this scale", "not tested"
@@ -22,6 +22,7 @@ class Check:
     above: float = 0.0
     below: float = math.inf
     digits: int = 1
+    doubt: str = ""  # why its interval can decide nothing, if so
 
     @property
     def floor(self) -> float:
@@ -31,10 +32,18 @@ class Check:
         return self.above if self.above or not self.paper else max(0.0, self.paper / 2)
 
     @property
+    def undecidable(self) -> str:
+        """Why the interval is not to be trusted, or nothing."""
+        few = self.estimate and self.estimate.passages < FEWEST
+        return "There are too few passages for an interval." if few else self.doubt
+
+    @property
     def verdict(self) -> str:
         """What the 95% interval says."""
-        if self.estimate is None or math.isnan(self.estimate.value):
+        if not self.estimate:
             return NOT_TESTED
+        if self.undecidable:
+            return INCONCLUSIVE
         if self.above < self.estimate.low and self.estimate.high < self.below:
             return SUPPORTED
         if self.estimate.high < self.floor or self.estimate.low > self.below:
@@ -60,7 +69,9 @@ class Claim:
     text: str
     chapter: str
     checks: tuple[Check, ...] = ()
-    untested: str = "Its runs are missing."  # why, if nothing could be checked
+    untested: str = (
+        "Its runs are missing, or hold too few questions."  # why, if nothing could be checked
+    )
 
     def _verdicts(self, *roles: str) -> set[str]:
         return {check.verdict for check in self.checks if check.role in roles}
@@ -83,6 +94,8 @@ class Claim:
         if self.verdict == SUPPORTED:
             controlled = ", and it survives its control" if self._verdicts("control") else ""
             return f"The effect appears{controlled}."
+        if self.verdict == INCONCLUSIVE and self.checks[0].undecidable:
+            return self.checks[0].undecidable
         claimed, controls = self._verdicts("claim"), self._verdicts("control")
         if claimed == {SUPPORTED} or (SUPPORTED in claimed and NOT_SUPPORTED in controls):
             if NOT_SUPPORTED in controls:

@@ -78,18 +78,20 @@ def measure(tables: Sequence[pd.DataFrame], column: Column) -> Estimate:
         return middle * share + high * (1 - share)
     tables = [answers(table) for table in tables]
     if column.metric in MULTIRC:
-        counts = [_multirc_counts(table) for table in tables]
-        weight = intervals.weights(tables[0].groupby("id", sort=False)["passage"].first())
         name = MULTIRC[column.metric]
-        return intervals.over_seeds([multirc_from_counts(one, weight)[name] for one in counts])
+        return intervals.bootstrap(
+            lambda table, w: multirc_from_counts(table.drop(columns="passage").to_numpy(), w)[name],
+            [_multirc_counts(table) for table in tables],
+        )
     tables = [table[table["id"].str.startswith(LEVELS.get(column.dataset, ""))] for table in tables]
     return intervals.bootstrap(lambda t, w: 100 * intervals.weighted_mean(t["right"], w), tables)
 
 
-def _multirc_counts(table: pd.DataFrame) -> np.ndarray:
+def _multirc_counts(table: pd.DataFrame) -> pd.DataFrame:
     true = (table[["label", "prediction"]] == RIGHT).astype(int)
     lists = true.groupby(table["id"], sort=False).agg(list)
-    return multirc_counts(list(lists["label"]), list(lists["prediction"]))
+    counts = pd.DataFrame(multirc_counts(list(lists["label"]), list(lists["prediction"])))
+    return counts.assign(passage=table.groupby("id", sort=False)["passage"].first().to_numpy())
 
 
 def paired(

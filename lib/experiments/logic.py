@@ -107,7 +107,9 @@ def spearman(tables: list[pd.DataFrame], label: str, bins: int) -> Estimate | No
         accuracy = np.where(drawn > 0, hits / drawn.clip(min=1), overall)
         ranks = stats.rankdata(accuracy, axis=1) - (member.shape[1] + 1) / 2
         place = np.arange(member.shape[1]) - (member.shape[1] - 1) / 2
-        return ranks @ place / (np.linalg.norm(ranks, axis=1) * np.linalg.norm(place)).clip(1e-9)
+        rho = ranks @ place / (np.linalg.norm(ranks, axis=1) * np.linalg.norm(place)).clip(1e-9)
+        # Resampling adds noise to bins that have their own, which pulls every draw towards 0.
+        return np.r_[rho[0], rho[1:] + rho[0] - np.median(rho[1:])].clip(-1, 1)
 
     return bootstrap(statistic, tables) if tables else None
 

@@ -1,7 +1,8 @@
 """The paired bootstrap: passages are resampled, and so are seeds where there are several."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from lib.config import digest
 
 DRAWS = 1000
+FEWEST = 5  # passages; with fewer, a bootstrap says nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,7 @@ class Estimate:
 
     draws: np.ndarray
     seeds: frozenset[int] = frozenset({1})  # how many seeds each of its parts has
+    passages: float = math.inf  # the fewest that any part resamples
 
     @property
     def value(self) -> float:
@@ -41,11 +44,15 @@ class Estimate:
         """The smallest true effect whose interval would leave out 0 four times in five."""
         return float((1.96 + 0.84) * np.nanstd(self.draws[1:]))
 
+    def __bool__(self) -> bool:
+        """False where the statistic is undefined, as the mean of an empty bin is."""
+        return math.isfinite(self.value)
+
     def __format__(self, spec: str) -> str:
         """`1.2 [0.3, 2.0]`. A spec such as "+.2f" gives the digits, and the value's sign."""
         digits = spec.lstrip("+") or ".1f"
         text = f"{self.value:{'+' * spec.startswith('+')}z{digits}}"
-        if self.low != self.high:
+        if self and self.low != self.high:
             text += f" [{self.low:z{digits}}, {self.high:z{digits}}]"
         return text.replace("-", "−")
 
@@ -54,9 +61,10 @@ class Estimate:
 
     def _with(self, operation: Any, other: "Estimate | float") -> "Estimate":
         if not isinstance(other, Estimate):
-            return Estimate(operation(self.draws, other), self.seeds)
+            return replace(self, draws=operation(self.draws, other))
         with np.errstate(all="ignore"):
-            return Estimate(operation(self.draws, other.draws), self.seeds | other.seeds)
+            draws = operation(self.draws, other.draws)
+        return Estimate(draws, self.seeds | other.seeds, min(self.passages, other.passages))
 
     def __add__(self, other: "Estimate | float") -> "Estimate":
         return self._with(np.add, other)
@@ -100,10 +108,11 @@ def weighted_mean(values: Any, weight: np.ndarray, among: Any = True) -> np.ndar
 def bootstrap(statistic: Callable[[Any, np.ndarray], Any], tables: Sequence[Any]) -> Estimate:
     """`statistic(table, weights)` over one table per seed, all with the same `passage` column."""
     weight = weights(tables[0]["passage"])
-    return over_seeds([statistic(table, weight) for table in tables])
+    found = over_seeds([statistic(table, weight) for table in tables])
+    return replace(found, passages=tables[0]["passage"].nunique())
 
 
 def average(estimates: Iterable[Estimate | None]) -> Estimate | None:
     """The mean of those that exist."""
-    found = [estimate for estimate in estimates if estimate is not None]
+    found = [estimate for estimate in estimates if estimate]
     return sum(found[1:], found[0]) / len(found) if found else None

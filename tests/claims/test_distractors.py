@@ -78,6 +78,7 @@ def test_a_lead_within_seed_noise_is_inconclusive(planted):
 
 def test_nothing_is_supported_until_the_noise_is_measured(planted):
     assert claims.h2(planted(EFFECT, seeds=[0])).verdict == INCONCLUSIVE
+    assert claims.h2(planted({"HMD-Net": 1}, seeds=[0])).verdict == INCONCLUSIVE
 
 
 def test_h1_needs_all_four_leads_and_judges_each_variant_by_itself(planted):

@@ -164,3 +164,20 @@ def test_multirc_is_scored_by_question():
     table["logits"] = [true, false, true, false]
     found = [accuracy.measure([table], Column("MultiRC", "dev", m)).value for m in accuracy.MULTIRC]
     assert found == pytest.approx([600 / 7, 80, 50])
+
+
+def test_j3_is_not_decided_by_the_size_of_the_splits():
+    lab = MadeUp(lambda run: 0.8 - 0.25 * HARDNESS, lambda *_: graded(HARDNESS))
+    whole = lab.table
+    lab.table = lambda stage: whole(stage)[: N if stage.questions.split == "train" else 150]
+    fall, steeper, _ = (check.estimate for check in reading.j3(lab).checks)
+    assert steeper.low < 0 < steeper.high
+    assert np.median(fall.draws) == pytest.approx(fall.value, abs=0.05)
+
+
+def test_one_passage_decides_nothing():
+    lab = MadeUp(lambda run: 0.9 - 0.5 * run.retrained)
+    whole = lab.table
+    lab.table = lambda stage: whole(stage).assign(passage="one")
+    assert reading.j1(lab).verdict == INCONCLUSIVE
+    assert "too few passages" in reading.j1(lab).reason
