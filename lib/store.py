@@ -70,6 +70,8 @@ class Store:
             marker = self._begin_fresh(stages) if mode == "fresh" else None
             if todo := self.missing(stages):
                 self.runtime.start()
+                for stage in todo:
+                    stage.check()
                 say("To compute:\n" + "\n".join(f"  {stage.describe()}" for stage in todo))
             try:
                 while self._next(stages, deadline):

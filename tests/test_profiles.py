@@ -60,6 +60,8 @@ def test_text_from_a_shell_is_coerced(name, given, value):
         ({"lr": "nan"}, "lr"),
         ({"head": "dumas"}, "'linear' or 'duma'"),
         ({"seeds": "[]"}, "seeds"),
+        ({"seeds": "[0, 0]"}, "repeated seed"),
+        ({"corpora": "racedg"}, "race-dg"),
         ({"seeds": "[0, x]"}, "seeds.*integer"),
         ({"train": "{fit: 3}"}, "fit: Extra"),
         ({"dataset": "drem"}, "dream"),
@@ -96,3 +98,9 @@ def test_a_profile_of_your_own(tmp_path):
         profiles.load(str(path))
     with pytest.raises(UserError, match="smoke, cpu, gpu, paper"):
         profiles.load("cup")
+
+
+def test_a_dataset_other_than_race_leaves_out_the_generators_but_not_duma():
+    stages = experiments.with_inputs(experiments.plan(profiles.load("cpu", datasets="multirc")))
+    assert not [stage for stage in stages if stage.name == "generator"]
+    assert {stage.reader.head for stage in stages if stage.trains} == {"linear", "duma"}

@@ -65,7 +65,7 @@ class Bench(Stage):
     def of(cls, profile: Profile, questions: int = 40, rounds: int = 3) -> "Bench":
         """The benchmark for a profile, on questions of all lengths."""
         row, setup = profile.readers[0], profile.distractors
-        hmd = distractor_plans.run(setup, setup.corpora[0], "HMD-Net").model
+        hmd = distractor_plans.run(setup, (*setup.corpora, "sample")[0], "HMD-Net").model
         steps = {"steps": max(1, questions // 3), "validate_every": None}
         return cls(
             reader=plans.settings(row),

@@ -79,6 +79,11 @@ def _splits(name: str) -> dict[str, list[Question]]:
             f"{name}: training needs every answer, but {len(unanswered)} of {len(questions)} "
             f"questions have none, starting with id '{unanswered[0]}'. Fill them in or remove them."
         )
+    if odd := [q.id for q in questions if q.multiple != questions[0].multiple]:
+        raise UserError(
+            f"{name}: a reader is trained on one kind of question, but id '{odd[0]}' differs from "
+            "the first in `multiple`. Make it true in every row, or split the file."
+        )
     passages = sorted({q.passage_id for q in questions})  # hashes, so sorting shuffles
     if len(passages) < len(SPLITS):
         raise UserError(

@@ -118,11 +118,13 @@ def duma(profile: Profile) -> Iterator[Stage]:
 
 def duma_pairs(profile: Profile) -> list[tuple[ReaderSetup, ReaderSetup]]:
     """Each DUMA row, and the row that has the linear head on the same encoder and data."""
+    rows = [s for s in profile.readers if s.head == "duma"]
+    first = profile.readers[0]  # a profile without DUMA gets it on its first row, with one seed
+    rows = rows or [first.model_copy(update={"head": "duma", "seeds": first.seeds[:1]})]
     linear = {(s.dataset, s.encoder): s for s in profile.readers if s.head == "linear"}
     return [
         (s, linear.get((s.dataset, s.encoder), s.model_copy(update={"head": "linear"})))
-        for s in profile.readers
-        if s.head == "duma"
+        for s in rows
     ]
 
 

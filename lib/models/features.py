@@ -70,7 +70,7 @@ def _spacy(name: str) -> Any:
         return spacy.load(name)
     except (ImportError, OSError) as error:
         raise UserError(
-            f"HMD-Net+LF needs spaCy and its pipeline {name}. Run `pip install 'mcqbook[tags]'`, "
+            f"HMD-Net+LF needs spaCy and its pipeline {name}. Run `pip install spacy`, "
             f"then `python -m spacy download {name}`."
         ) from error
 

@@ -63,6 +63,7 @@ class Assembler:
         self.tokenizer = tokenizer
         self.max_tokens = min(max_tokens, tokenizer.model_max_length)
         self.spell_speakers = spell_speakers
+        self.alone = False  # whether the reader judges every option on its own
         self._encode = lru_cache(4096)(self._tokenise)
         # Any pair shows where this tokeniser puts its special tokens, and each part's type.
         pair = tokenizer("a", "b", return_token_type_ids=True)
@@ -79,7 +80,7 @@ class Assembler:
     def samples(self, question: Question) -> list[Sample]:
         """One sample, or one per option where each is judged on its own."""
         queries = tuple(self._encode(query(question.text, o))[0] for o in question.options)
-        if not question.multiple:
+        if not (question.multiple or self.alone):
             label = question.correct[0] if question.correct else None
             return [self._sample(question, None, queries, label)]
         return [

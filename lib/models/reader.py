@@ -29,6 +29,7 @@ class Reader(nn.Module):
         self.settings, self.outputs = settings, outputs
         self.tokenizer = pretrained.tokenizer(source)
         self.assembler = assembler(settings, self.tokenizer)
+        self.assembler.alone = outputs == 2
         self.budget = 1024  # padded tokens in one forward pass
         self.tokens = 0  # real tokens read so far
         if settings.head == "duma":

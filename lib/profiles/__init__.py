@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from lib import data
 from lib.config import Config
@@ -25,7 +25,7 @@ class Profile(Config):
     name: str
     about: str
     runtime: Runtime = Runtime()
-    readers: tuple[ReaderSetup, ...]
+    readers: tuple[ReaderSetup, ...] = Field(min_length=1)
     distractors: DistractorSetup = DistractorSetup(corpora=())
     exam: ExamSetup = ExamSetup()
 
@@ -50,11 +50,12 @@ def load(name: str, /, **changes: Any) -> Profile:
         raise UserError(f"{path} is not a valid profile: {cause}") from error
     check_names(changes, settings())
     readers = _choose_readers(profile.readers, changes)
+    own = any(row.dataset not in data.BENCHMARKS for row in readers) and chosen_datasets(changes)
     return profile.model_copy(
         update={
             "runtime": changed(profile.runtime, changes),
             "distractors": _change_distractors(profile.distractors, changes),
-            "exam": changed(profile.exam, changes),
+            "exam": changed(profile.exam, {"exam_fits": None} | changes if own else changes),
             "readers": tuple(dict.fromkeys(changed(row, changes, "dataset") for row in readers)),
         }
     )
@@ -134,6 +135,8 @@ def _change_distractors(setup: DistractorSetup, changes: dict[str, Any]) -> Dist
     if own:
         limits = "row_cap", "article_tokens", "train_questions", "dev_questions", "test_questions"
         changes = {"corpora": own, **dict.fromkeys(limits), **changes}
+    elif chosen_datasets(changes) and "race" not in map(str.lower, chosen_datasets(changes)):
+        changes = {"corpora": (), **changes}  # they are all made from RACE
     overrides = {
         system: {name: value for name, value in settings.items() if name not in changes}
         for system, settings in setup.overrides.items()

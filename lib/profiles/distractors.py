@@ -1,21 +1,22 @@
 """Part II's settings: the corpora, the generators and how they are trained, searched and scored."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import (
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     field_validator,
     model_validator,
 )
 
+from lib import data
 from lib.config import Config
-from lib.data.distractors import RACE_DG, RACE_PLUS
+from lib.data.distractors import CORPORA, RACE_DG, RACE_PLUS
 from lib.data.lexicons import GloVe
 from lib.models.hmd.switches import ABLATIONS, SYSTEMS, Variant
+from lib.profiles.readers import Seeds
 
 T5 = "T5"  # the pretrained generator's row, whichever model `pretrained` names
 
@@ -46,9 +47,7 @@ class DistractorSetup(Config):
     frozen_encoder: str = "bert-base-uncased"  # for +BERT, BERT-CS and the relevance filter
 
     # Training
-    seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (
-        1995,
-    )  # later: HMD-Net only
+    seeds: Seeds = (1995,)  # those after the first are for HMD-Net only
     optimiser: Literal["adamw", "adagrad"] = "adagrad"
     lr: PositiveFloat = 0.1
     batch: PositiveInt = 8
@@ -80,6 +79,14 @@ class DistractorSetup(Config):
         valid = [*ABLATIONS] if info.field_name == "ablations" else [*SYSTEMS, T5]
         if unknown := [name for name in names if name not in valid]:
             raise ValueError(f"there is no {unknown[0]!r}. Choose among {', '.join(valid)}")
+        return names
+
+    @field_validator("corpora")
+    @classmethod
+    def _exist(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if name not in (*CORPORA, *data.BENCHMARKS) and not data.available(name):
+                raise ValueError(f"{name!r} is no file, nor one of {', '.join(CORPORA)}, sample")
         return names
 
     @model_validator(mode="after")

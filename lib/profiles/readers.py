@@ -2,11 +2,26 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from lib.models.settings import ReaderSettings
 from lib.stages.slices import Rule
 
+
+def _distinct(seeds: tuple[int, ...]) -> tuple[int, ...]:
+    if len(set(seeds)) < len(seeds):
+        raise ValueError("a repeated seed would count one run twice")
+    return seeds
+
+
+Seeds = Annotated[tuple[NonNegativeInt, ...], Field(min_length=1), AfterValidator(_distinct)]
 Control = Literal["random", "nothing", "longer"]
 
 
@@ -21,7 +36,7 @@ class ReaderSetup(ReaderSettings):
     mixed_precision: bool = False
     alpha: NonNegativeFloat
     alphas: tuple[NonNegativeFloat, ...] = ()  # compared on dev, with the first seed
-    seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0,)
+    seeds: Seeds = (0,)
     controls: tuple[Control, ...] = ()
     train: Rule = Rule()
     score: Rule = Rule()  # of dev and test

@@ -148,6 +148,12 @@ class Annotate(Stage):
     def describe(self) -> str:
         return f"annotate {self.corpus.source.title()} with {self.annotator}"
 
+    def check(self) -> None:
+        from lib.models import features
+
+        if self.kind == "tags":
+            features.tags(self.annotator, [])
+
     def compute(self, job: Job) -> Output:
         from lib.models import features
 

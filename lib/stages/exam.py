@@ -11,6 +11,7 @@ from pydantic import PositiveInt
 from lib import attribution
 from lib.data import Question
 from lib.data.triplet import detokenise, tokenise
+from lib.errors import UserError
 from lib.metrics.generation import jaccard, same_words
 from lib.stages.corpus import Corpus
 from lib.stages.generating import Generate
@@ -40,6 +41,8 @@ class Exam(Stage):
 
     def compute(self, job: Job) -> Output:
         reader = self.model.load(job)
+        if reader.outputs == 2:
+            raise UserError("The exam needs questions with one right option, not `multiple` ones.")
         among = {triplet.id for triplet in self.corpus.triplets(job, "test")}
         found = [sample.question for sample in self.questions.samples(reader.assembler, among)]
         originals = sorted(found, key=lambda question: question.passage_id)  # a hash, so a shuffle

@@ -38,6 +38,10 @@ class Judge(Stage):
         who = self.outputs if isinstance(self.outputs, str) else self.outputs.model.title()
         return f"score {who} on {self.corpus.source.title()} test"
 
+    def check(self) -> None:
+        if self.meteor:
+            lexicons.require_wordnet()
+
     def compute(self, job: Job) -> Output:
         test = self.corpus.triplets(job, "test")
         written, ids = self._written(job, test), identify(test)

@@ -60,6 +60,9 @@ class Stage(Config):
         """A few words for a person."""
         raise NotImplementedError
 
+    def check(self) -> None:
+        """Fail before any stage starts, if something that this one needs isn't installed."""
+
     def compute(self, job: "Job") -> Output:
         """Do the work. Files written to `job.local` join the record."""
         raise NotImplementedError

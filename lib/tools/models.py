@@ -55,7 +55,7 @@ def recipe(profile: Profile, system: str) -> Stage:
         setup = plans.plain(profile)[0]
         return plans.reader(setup, READERS[name], setup.seeds[0])
     if not profile.distractors.corpora:
-        raise UserError(f"The profile {profile.name} has no corpus for distractors. Set `dataset`.")
+        raise UserError("There is no corpus for distractors. Set `dataset` to race or to a file.")
     return distractor_plans.run(profile.distractors, profile.distractors.corpora[0], name).model
 
 

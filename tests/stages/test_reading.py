@@ -116,3 +116,34 @@ def test_options_judged_alone_keep_only_the_wrong_logits_index(head, tmp_path):
     assert (indexes[:, RIGHT] == NONE).all()
     penalised = done(plans.reader(setup, "retrained", 0)).summary["penalised"]
     assert penalised == (indexes[:, WRONG] != NONE).sum() > 0
+
+
+def test_a_reader_of_options_judges_any_question_by_option(tmp_path):
+    path = tmp_path / "multiple.jsonl"
+    questions = [replace(q, multiple=True) for q in data.load("sample", "test")]
+    data.write(path, questions)
+    table = done(plans.attributions(row(dataset=str(path)), "baseline", 0, "sample")).table(
+        "samples"
+    )
+    assert list(table["option"][:5]) == [0, 1, 2, 3, 0]
+    assert set(table["logits"].map(len)) == {2}
+    data.write(path, [*questions, data.load("sample", "dev")[0]])
+    with pytest.raises(UserError, match=r"dev-29-1.*multiple"):
+        data.load(path, "train")
+
+
+@pytest.mark.parametrize(
+    ("encoder", "head"), [("albert-base-v2", "duma"), ("bert-base-uncased", "linear")]
+)
+def test_the_paper_profile_runs_for_a_few_steps(encoder, head):
+    few = {"train": {"size": 2}, "score": {"size": 1}, "batch": 1, "epochs": 1, "max_tokens": 32}
+    changes = {"dataset": "sample", "device": "cpu", "gradient_checkpointing": True, **few}
+    profile = profiles.load("paper", encoder=encoder, head=head, **changes)
+    store, stage = (
+        Store(runtime=profile.runtime),
+        plans.scores(profile.readers[0], "retrained", 0, "dev"),
+    )
+    store.run([stage])
+    assert store.find(stage.model).summary["penalised"] > 0
+    assert len(store.find(stage.model).table("steps")) == 2
+    assert store.find(stage).table("samples")["logits"][0].std() > 0

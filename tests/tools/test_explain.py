@@ -101,7 +101,7 @@ def test_several_right_options_worked_out_on_paper():
     assert (one.prediction, one.illogical, one.score) == ((0, 1), [(0, 2), (0, 1)], 2.5)
     assert "chooses A, B, but the answer is A, C" in reports.text(one)
     assert "Paragraph 1 opposes C (-2.00): one" in reports.text(one)
-    assert reports.picture(one).count("<table>") == 3
+    assert reports.picture(one).count("<table") == 3
 
 
 def test_a_two_logit_reader_gives_true_minus_false(questions):

@@ -1,9 +1,22 @@
 """A bidirectional LSTM over texts laid end to end."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 TEXTS_PER_GROUP = 48
+
+
+class LSTM(nn.LSTM):
+    """Stays in float32 on a GPU, where autocast may run cuDNN's LSTM in unscaled float16."""
+
+    def forward(self, x: Any) -> Any:  # type: ignore[override]
+        """As `nn.LSTM`, for a tensor or a packed sequence."""
+        if not x.is_cuda:
+            return super().forward(x)
+        with torch.autocast("cuda", enabled=False):
+            return super().forward(x.float())
 
 
 class BiLSTM(nn.Module):
@@ -16,8 +29,8 @@ class BiLSTM(nn.Module):
     def __init__(self, inputs: int, width: int, layers: int, dropout: float = 0.0) -> None:
         super().__init__()
         sizes = [inputs] + [width] * (layers - 1)
-        self.rightward = nn.ModuleList(nn.LSTM(size, width // 2) for size in sizes)
-        self.leftward = nn.ModuleList(nn.LSTM(size, width // 2) for size in sizes)
+        self.rightward = nn.ModuleList(LSTM(size, width // 2) for size in sizes)
+        self.leftward = nn.ModuleList(LSTM(size, width // 2) for size in sizes)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

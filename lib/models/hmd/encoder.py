@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from lib.models.hmd.batch import START, Batch, Seating, mean, pad
-from lib.models.hmd.bilstm import BiLSTM
+from lib.models.hmd.bilstm import LSTM, BiLSTM
 from lib.models.hmd.switches import Mix, Switches, Variant
 
 
@@ -145,7 +145,7 @@ class Encoder(nn.Module):
         self.primer = switches.primer
         self.words = BiLSTM(inputs, width, 2, dropout)
         self.sentences = BiLSTM(width, width, 1)
-        self.question = nn.LSTM(inputs, width, 2, dropout=dropout)
+        self.question = LSTM(inputs, width, 2, dropout=dropout)
         self.matcher = Matcher(switches, width) if switches.matching else None
         self.co_attention = CoAttention(width) if switches.co_attention else None
 

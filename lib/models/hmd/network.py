@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
 from lib.models.hmd.batch import PAD, Batch
+from lib.models.hmd.bilstm import LSTM
 from lib.models.hmd.decoders import Decoders, Memory, State
 from lib.models.hmd.encoder import Encoder, Encoding, FlatEncoder
 from lib.models.hmd.softmax import surprisal
@@ -68,7 +69,7 @@ class Network(nn.Module):
         self.decoders = Decoders(switches, embedding, width, dropout)
         self.projection = nn.Linear(width, words)
         self.gold_reader = (
-            nn.LSTM(embedding, width, 2, dropout=dropout) if switches.dissimilarity else None
+            LSTM(embedding, width, 2, dropout=dropout) if switches.dissimilarity else None
         )
         for parameter in self.parameters():
             nn.init.uniform_(parameter, -0.1, 0.1)
