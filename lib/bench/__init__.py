@@ -72,7 +72,7 @@ class Bench(Stage):
             questions=plans.part(row, "train"),
             count=questions,
             schedule=Schedule(lr=row.lr, batch=8, mixed_precision=row.mixed_precision),
-            alpha=row.alpha,
+            alpha=0.5,  # any positive weight costs the same
             generator=hmd.generator,
             corpus=hmd.corpus,
             generator_schedule=hmd.schedule.model_copy(update=steps),
