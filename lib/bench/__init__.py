@@ -137,5 +137,5 @@ def conditions(record: Record) -> str:
         f"{found['precision']}, on {found['questions']} questions of all lengths (mean "
         f"{found['mean_length']:.0f} tokens); attribution is in float32, on {found['attributed']} "
         "of them. Our gradients and attributions differed from the peers' by at most "
-        f"{max(found['gaps'].values()):.0e} of their largest value."
+        f"{max(found['gaps'].values()):.1e} of their largest value."
     )

@@ -1,5 +1,6 @@
 """Single questions and their attributions, and what marks the illogical ones."""
 
+from string import ascii_uppercase
 from typing import NamedTuple
 
 import numpy as np
@@ -86,10 +87,11 @@ def reading(case: Case) -> str:
     if not wrong.any():
         return "Here every paragraph pushes the right way."
     i, j = np.unravel_index(wrong.argmax(), a.shape)
+    name = ascii_uppercase[j] if case.option is None else ("true", "false")[j]
     push = "opposes the right option" if j == case.label else "supports a wrong option"
     return (
         f"Read a row as what one paragraph does to each option. Erasing paragraph {i + 1} "
-        f"{'raises' if j == case.label else 'lowers'} the logit in column {j + 1} by "
+        f"{'raises' if j == case.label else 'lowers'} the logit of {name} by "
         f"{wrong[i, j]:.2f}, so that paragraph {push}."
     )
 

@@ -102,7 +102,7 @@ def settings(profile: Profile) -> pd.DataFrame:
 
 
 def seconds(record: Record) -> float:
-    """A stage's time. On one CPU thread it is processor time, which other work doesn't inflate."""
+    """A stage's time. On one CPU thread it is processor time, which leaves out any waiting."""
     machine = record.info["hardware"]
     alone = machine["device"] == "cpu" and machine["threads"] == machine["processes"] == 1
     return record.info["processor_seconds" if alone else "seconds"]
