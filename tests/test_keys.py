@@ -72,7 +72,7 @@ def one_of_each_kind():
     setup = profiles.load("paper").distractors
     stages = [
         plans.measures(DREAM)["train", "whole"],
-        plans.scores(DREAM, "retrained", 0, "dev"),
+        plans.scores(DREAM, "retrained", 0, "dev", alpha=0.5),
         *distractor_plans.run(setup, setup.corpora[0], "HMD-Net+BERT"),
     ]
     scores, outputs = stages[1], stages[4]

@@ -73,6 +73,7 @@ def test_only_questions_known_in_their_original_form_count(monkeypatch):
         return np.array([1, 0, 0, 3.0 * wins])
 
     reader = SimpleNamespace(
+        outputs=1,
         assembler=SimpleNamespace(samples=lambda q: [Shown(q, q.paragraphs)]),
         score=lambda shown: [logits(replace(s.question, paragraphs=s.paragraphs)) for s in shown],
     )
