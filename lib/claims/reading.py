@@ -149,7 +149,8 @@ def j6(lab: Lab) -> Claim:
     """Time, averaged over datasets. "About twice" is read as 1.5 to 2.5 times."""
     ratio = average(scale.time_ratio(lab, row) for row in plans.plain(lab.profile))
     check = Check("Retraining's time ÷ the baseline's", ratio, 2.0, above=1.5, below=2.5, digits=2)
-    return Claim("J6", "Retraining takes about twice as long", "main_table", (check,))
+    why = "It needs a baseline and its retraining from the same machine."
+    return Claim("J6", "Retraining takes about twice as long", "main_table", (check,), why)
 
 
 def _by_strength(lab: Lab, rows: list[ReaderSetup]) -> list[ReaderSetup]:

@@ -14,6 +14,8 @@ from lib.profiles import Profile
 from lib.profiles.readers import ReaderSetup
 from lib.records import Record
 
+MIXED = "more than one"  # the machine of steps whose times can't be compared
+
 
 def sizes(lab: Lab) -> pd.DataFrame:
     """Each whole split."""
@@ -108,38 +110,52 @@ def seconds(record: Record) -> float:
     return record.info["processor_seconds" if alone else "seconds"]
 
 
-def _steps(lab: Lab, setup: ReaderSetup) -> list[list[Any]]:
-    """The records of the method's three steps, for each seed that has them all."""
-    found = [
-        [
+def _runs(lab: Lab, setup: ReaderSetup) -> dict[str, list[list[Any]]]:
+    """The records of the method's three steps for each seed that has them all, by machine."""
+    runs: dict[str, list[list[Any]]] = {}
+    for seed in setup.seeds:
+        steps: list[Any] = [
             lab.record(plans.reader(setup, "baseline", seed)),
             lab.record(plans.attributions(setup, "baseline", seed, "train")),
             lab.record(plans.reader(setup, "retrained", seed)),
         ]
-        for seed in setup.seeds
-    ]
-    return [steps for steps in found if all(steps)]
+        if all(steps):
+            first, *others = (record.info["hardware"] for record in steps)
+            same = all(other == first for other in others)
+            runs.setdefault(first["name"] if same else MIXED, []).append(steps)
+    return runs
 
 
 def time_ratio(lab: Lab, setup: ReaderSetup) -> Estimate | None:
-    """Retraining's time over the baseline's."""
-    ratios = [seconds(last) / seconds(first) for first, _, last in _steps(lab, setup)]
+    """Retraining's time over the baseline's, for the seeds that stayed on one machine."""
+    ratios = [
+        seconds(last) / seconds(first)
+        for machine, runs in _runs(lab, setup).items()
+        if machine != MIXED
+        for first, _, last in runs
+    ]
     return intervals.over_seeds(ratios) if ratios else None
 
 
 def cost(lab: Lab) -> pd.DataFrame:
     """Minutes for each step, and the cost of retraining and of the whole method in baselines."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     for setup in plans.plain(lab.profile):
-        row: dict[str, Any] = {"Data": title(lab, setup), "Train (min)": NOT_RUN}
-        if runs := _steps(lab, setup):
-            minutes = np.mean([[seconds(record) / 60 for record in run] for run in runs], axis=0)
-            tokens = np.mean([[record.info["tokens"] for record in run] for run in runs], axis=0)
-            names = "Train (min)", "Attribute (min)", "Retrain (min)"
-            row |= dict(zip(names, minutes, strict=True)) | {
-                "Retrain ÷ train, time": minutes[2] / minutes[0],
-                "Retrain ÷ train, tokens": tokens[2] / tokens[0],
-                "All three ÷ train": minutes.sum() / minutes[0],
-            }
-        rows.append(row)
+        name = {"Data": title(lab, setup)}
+        found = [name | _cost(machine, runs) for machine, runs in _runs(lab, setup).items()]
+        rows += found or [name | {"Machine": NOT_RUN}]
     return pd.DataFrame(rows)
+
+
+def _cost(machine: str, runs: list[list[Record]]) -> dict[str, Any]:
+    minutes = np.mean([[seconds(record) / 60 for record in run] for run in runs], axis=0)
+    tokens = np.mean([[record.info["tokens"] for record in run] for run in runs], axis=0)
+    ratios = np.full(3, np.nan) if machine == MIXED else minutes / minutes[0]
+    names = "Train (min)", "Attribute (min)", "Retrain (min)"
+    return {
+        "Machine": machine,
+        **dict(zip(names, minutes, strict=True)),
+        "Retrain ÷ train, time": ratios[2],
+        "Retrain ÷ train, tokens": tokens[2] / tokens[0],
+        "All three ÷ train": ratios.sum(),
+    }

@@ -10,7 +10,7 @@ from lib import attribution, profiles
 from lib.claims import reading
 from lib.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
 from lib.config import digest
-from lib.experiments import accuracy, plans
+from lib.experiments import accuracy, plans, scale
 from lib.experiments.accuracy import Column
 
 N = 1500
@@ -20,6 +20,8 @@ LENGTH = np.random.default_rng(1).integers(30, 128, N)
 
 class MadeUp:
     """A lab whose records are drawn by `skill` (chance of a right answer) and `attributions`."""
+
+    moved = ()  # the seeds that were retrained on a machine ten times slower
 
     def __init__(self, skill=lambda run: 0.6, attributions=None, seconds=1.0, **changes):
         self.profile = profiles.load(changes.pop("profile", "cpu"), dataset="dream", **changes)
@@ -55,15 +57,17 @@ class MadeUp:
 
     def record(self, stage):
         run = self.run(stage)
-        machine = {"device": "cuda", "threads": 1, "processes": 1}
-        info = {"seconds": self.seconds if run.retrained else 1, "hardware": machine}
+        moved = run.retrained and stage.seed in self.moved
+        machine = {"device": "cuda", "name": "slow" if moved else "fast", "threads": 1}
+        seconds = self.seconds * (10 if moved else 1) if run.retrained else 1
+        info = {"seconds": seconds, "tokens": 150 if run.retrained else 100, "hardware": machine}
         return SimpleNamespace(info=info, summary={"accuracy": 60 + run.strong, "at_chance": True})
 
 
-def graded(scale):
+def graded(size):
     """Attributions whose only illogical part is support for one wrong option, of this size."""
     a = np.zeros((N, 3, 3))
-    a[:, 0, 0], a[:, 1, 1] = 1, scale
+    a[:, 0, 0], a[:, 1, 1] = 1, size
     return a
 
 
@@ -113,6 +117,18 @@ def test_j5_is_not_fooled_by_regression_to_the_mean():
 @pytest.mark.parametrize(("seconds", "verdict"), [(1.9, SUPPORTED), (1.0, NOT_SUPPORTED)])
 def test_j6(seconds, verdict):
     assert reading.j6(MadeUp(seconds=seconds)).verdict == verdict
+
+
+def test_times_are_compared_only_within_one_machine():
+    lab = MadeUp(seconds=1.9)
+    lab.moved = (1,)
+    assert reading.j6(lab).checks[0].estimate.high == pytest.approx(1.9)
+    cost = scale.cost(lab).set_index("Machine")
+    assert list(cost["Retrain ÷ train, tokens"]) == [1.5, 1.5]
+    assert cost["Retrain ÷ train, time"].dropna().to_dict() == {"fast": pytest.approx(1.9)}
+    assert cost["All three ÷ train"].dropna().to_dict() == {"fast": pytest.approx(3.9)}
+    lab.moved = (0, 1, 2)
+    assert reading.j6(lab).verdict == NOT_TESTED
 
 
 def test_j7_is_not_fooled_by_length():
