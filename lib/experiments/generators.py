@@ -115,11 +115,11 @@ def sanity(lab: Lab, rows: Iterable[Row]) -> pd.DataFrame:
 def failed_checks(lab: Lab, rows: Iterable[Row]) -> str:
     """Which generators fail a sanity check, in words."""
     failures: dict[str, list[str]] = {}
-    done = 0
+    checked = False
     for row in (row for row in rows if row.system not in TRIVIAL):
         run = overlap.runs(lab, row)[0]
         if (dev := lab.record(run.perplexity)) and (test := lab.record(run.outputs)):
-            done += 1
+            checked = True
             for text, failed in (
                 ("No better than the unigram model", not dev.summary["beats_unigram"]),
                 ("No worse with the wrong article", not dev.summary["uses_article"]),
@@ -127,7 +127,7 @@ def failed_checks(lab: Lab, rows: Iterable[Row]) -> str:
             ):
                 if failed:
                     failures.setdefault(text, []).append(row.system)
-    passed = f"All {done} generators that were run pass the three checks." if done else ""
+    passed = "Every generator that was run passes the three checks." if checked else ""
     return " ".join(f"{text}: {', '.join(names)}." for text, names in failures.items()) or passed
 
 
@@ -140,8 +140,8 @@ def copying(table: pd.DataFrame) -> str:
     better, worse = (sum(((x - copy) * sign).low > 0 for x in found.values()) for sign in (1, -1))
     return (
         f"Copying the right answer, which makes no distractor at all, has a mean BLEU of "
-        f"{copy:.1f}. Of the {len(found)} generators that were run, {worse or 'none'} score "
-        f"measurably less and {better or 'none'} measurably more."
+        f"{copy:.1f}. It measurably beats {worse} of {len(found)} generators, and loses to "
+        f"{better or 'none'}."
     )
 
 
