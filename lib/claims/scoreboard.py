@@ -50,9 +50,8 @@ def cost(lab: Lab) -> pd.DataFrame:
                 {
                     "Profile": name,
                     "Stages done": f"{len(done)} of {len(stages)}",
-                    "Models trained": len(trained),
                     "Hours": sum(scale.seconds(record) for _, record in done) / 3600,
-                    "Hardware": ", ".join(sorted({r.info["hardware"]["name"] for r in trained})),
+                    "Models trained": scale.machines(trained),
                 }
             )
     return pd.DataFrame(rows)

@@ -76,4 +76,4 @@ def publish(
     experiments: Experiments = None, profile: ProfileName = "cpu", changes: Changes = None
 ) -> None:
     """Copy a profile's local records into the book, without weights or benchmark text."""
-    print(f"Published {open_lab(profile, changes).publish(*experiments or [])} records.")
+    print(f"Records published: {open_lab(profile, changes).publish(*experiments or [])}")

@@ -1,5 +1,6 @@
 """The size of Part I's experiments: their data, their settings and their cost."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -105,9 +106,21 @@ def settings(profile: Profile) -> pd.DataFrame:
 
 def seconds(record: Record) -> float:
     """A stage's time. On one CPU thread it is processor time, which leaves out any waiting."""
-    machine = record.info["hardware"]
-    alone = machine["device"] == "cpu" and machine["threads"] == machine["processes"] == 1
+    found = record.info["hardware"]
+    alone = found["device"] == "cpu" and found["threads"] == found["processes"] == 1
     return record.info["processor_seconds" if alone else "seconds"]
+
+
+def machine(record: Record) -> str:
+    """What a stage ran on. A CPU's name alone may cover several generations."""
+    found = record.info["hardware"]
+    return found["name"] + f" ({found['instructions']})" * (found["device"] == "cpu")
+
+
+def machines(trained: list[Record]) -> str:
+    """How many of these models each machine trained in each precision."""
+    counts = Counter(f"on {machine(one)} in {one.summary['precision']}" for one in trained)
+    return "; ".join(f"{count} {where}" for where, count in counts.most_common())
 
 
 def _runs(lab: Lab, setup: ReaderSetup) -> dict[str, list[list[Any]]]:
@@ -122,7 +135,7 @@ def _runs(lab: Lab, setup: ReaderSetup) -> dict[str, list[list[Any]]]:
         if all(steps):
             first, *others = (record.info["hardware"] for record in steps)
             same = all(other == first for other in others)
-            runs.setdefault(first["name"] if same else MIXED, []).append(steps)
+            runs.setdefault(machine(steps[0]) if same else MIXED, []).append(steps)
     return runs
 
 
@@ -130,8 +143,8 @@ def time_ratio(lab: Lab, setup: ReaderSetup) -> Estimate | None:
     """Retraining's time over the baseline's, for the seeds that stayed on one machine."""
     ratios = [
         seconds(last) / seconds(first)
-        for machine, runs in _runs(lab, setup).items()
-        if machine != MIXED
+        for where, runs in _runs(lab, setup).items()
+        if where != MIXED
         for first, _, last in runs
     ]
     return intervals.over_seeds(ratios) if ratios else None
@@ -142,18 +155,18 @@ def cost(lab: Lab) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
     for setup in plans.plain(lab.profile):
         name = {"Data": title(lab, setup)}
-        found = [name | _cost(machine, runs) for machine, runs in _runs(lab, setup).items()]
+        found = [name | _cost(where, runs) for where, runs in _runs(lab, setup).items()]
         rows += found or [name | {"Machine": NOT_RUN}]
     return pd.DataFrame(rows)
 
 
-def _cost(machine: str, runs: list[list[Record]]) -> dict[str, Any]:
+def _cost(where: str, runs: list[list[Record]]) -> dict[str, Any]:
     minutes = np.mean([[seconds(record) / 60 for record in run] for run in runs], axis=0)
     tokens = np.mean([[record.info["tokens"] for record in run] for run in runs], axis=0)
-    ratios = np.full(3, np.nan) if machine == MIXED else minutes / minutes[0]
+    ratios = np.full(3, np.nan) if where == MIXED else minutes / minutes[0]
     names = "Train (min)", "Attribute (min)", "Retrain (min)"
     return {
-        "Machine": machine,
+        "Machine": where,
         **dict(zip(names, minutes, strict=True)),
         "Retrain ÷ train, time": ratios[2],
         "Retrain ÷ train, tokens": tokens[2] / tokens[0],

@@ -58,7 +58,7 @@ class MadeUp:
     def record(self, stage):
         run = self.run(stage)
         moved = run.retrained and stage.seed in self.moved
-        machine = {"device": "cuda", "name": "slow" if moved else "fast", "threads": 1}
+        machine = {"device": "cuda", "name": "slow" if moved else "fast", "instructions": "AVX2"}
         seconds = self.seconds * (10 if moved else 1) if run.retrained else 1
         info = {"seconds": seconds, "tokens": 150 if run.retrained else 100, "hardware": machine}
         return SimpleNamespace(info=info, summary={"accuracy": 60 + run.strong, "at_chance": True})
@@ -129,6 +129,17 @@ def test_times_are_compared_only_within_one_machine():
     assert cost["All three ÷ train"].dropna().to_dict() == {"fast": pytest.approx(3.9)}
     lab.moved = (0, 1, 2)
     assert reading.j6(lab).verdict == NOT_TESTED
+
+
+def test_models_are_counted_by_machine_and_precision():
+    def trained(device, instructions, precision):
+        machine = {"device": device, "name": "X", "instructions": instructions}
+        return SimpleNamespace(info={"hardware": machine}, summary={"precision": precision})
+
+    old, new = trained("cpu", "AVX2", "float32"), trained("cpu", "AVX512", "bfloat16")
+    assert scale.machines([old, new, new, trained("cuda", "AVX2", "float16")]) == (
+        "2 on X (AVX512) in bfloat16; 1 on X (AVX2) in float32; 1 on X in float16"
+    )
 
 
 def test_j7_is_not_fooled_by_length():
