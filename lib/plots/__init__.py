@@ -49,4 +49,4 @@ def image(figure: Figure, alt: str) -> str:
     figure.savefig(png, format="png", dpi=170)
     source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
     width = round(100 * figure.get_figwidth())
-    return f'<img src="{source}" alt="{escape(alt)}" width="{width}">'
+    return f'<div class="scroll"><img src="{source}" alt="{escape(alt)}" width="{width}"></div>'
