@@ -12,7 +12,7 @@ readers:
     batch: 16
     epochs: 2
     warmup: 0.1
-    alpha: 0.1 # the best on dev, of the alphas that have been run
+    alpha: 0.1 # the best of the alphas on dev
     alphas: [0.1, 0.5, 1]
     seeds: [0, 1, 2]
     controls: [random]
