@@ -32,6 +32,7 @@ class MadeUp:
         model = getattr(stage, "model", stage)
         return SimpleNamespace(
             retrained=model.attributions is not None,
+            seed=model.seed,
             duma=model.reader.head == "duma",
             strong="albert" in model.reader.encoder,
             train=stage.questions.split == "train",
@@ -57,7 +58,7 @@ class MadeUp:
 
     def record(self, stage):
         run = self.run(stage)
-        moved = run.retrained and stage.seed in self.moved
+        moved = run.retrained and run.seed in self.moved
         machine = {"device": "cuda", "name": "slow" if moved else "fast", "instructions": "AVX2"}
         seconds = self.seconds * (10 if moved else 1) if run.retrained else 1
         info = {"seconds": seconds, "tokens": 150 if run.retrained else 100, "hardware": machine}
