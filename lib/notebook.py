@@ -134,6 +134,8 @@ class Page:
             target = f"{claim.chapter}.{'html' if building() else 'ipynb'}"
             link = f'<a href="{target}"><b>{claim.id}</b> {escape(claim.text)}</a>'
             note = claim.reason if claim.verdict == NOT_TESTED else claim.seeds
+            if claim.surprising:
+                note += f". {claim.reason}"
             rows.append(
                 {
                     "Claim": tables.Markup(link + _small(first.text)),

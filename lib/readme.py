@@ -27,7 +27,7 @@ def results(lab: Lab, claims: list[Claim]) -> str:
     lines += ["| Claim | Measured | Paper | Ours [95%] | Verdict |", "|---|---|--:|--:|---|"]
     for claim in claims:
         verdict = claim.verdict + (f" ({claim.seeds})" if claim.seeds else "")
-        if claim.checks and claim.checks[0].verdict != claim.verdict:  # the number won't explain it
+        if claim.surprising:
             verdict += f". {claim.reason}"
         cells = [f"{claim.id}. {claim.text}", *scoreboard.numbers(claim), verdict]
         lines.append(f"| {' | '.join(cells)} |")

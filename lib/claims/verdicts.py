@@ -113,6 +113,11 @@ class Claim:
         return "Part of it appears; the runs for the rest are missing."
 
     @property
+    def surprising(self) -> bool:
+        """Whether the first check alone would give another verdict."""
+        return bool(self.checks) and self.checks[0].verdict != self.verdict
+
+    @property
     def seeds(self) -> str:
         """How many seeds stand behind the verdict."""
         counts = sorted(
