@@ -119,12 +119,16 @@ class Page:
                 | {name: _number(x, spec) for name, x in numbers.items() if x is not None}
                 | {"Result": tables.Markup(badge(check.verdict, short=True))}
             )
-        self.table(
-            pd.DataFrame(rows, columns=["Check", "Ours", "Paper", "Detectable", "Result"]),
-            f"The checks of {claim.id}. Each is judged by where its 95% interval lies. "
-            "“Detectable” is the smallest true effect that these runs would find four times "
-            "in five.",
-        )
+        caption = f"The checks of {claim.id}. Each is judged by where its 95% interval lies."
+        if any("Detectable" in row for row in rows):
+            caption += (
+                " “Detectable” is the smallest true effect that these runs would find four times"
+                " in five."
+            )
+        if any(check.role == "aside" for check in claim.checks):
+            caption += " An aside doesn't count towards the verdict."
+        columns = ["Check", "Ours", "Paper", "Detectable", "Result"]
+        self.table(pd.DataFrame(rows, columns=columns), caption)
 
     def scoreboard(self, claims: list[Claim]) -> None:
         """Every claim, linked to its chapter, with its first number and its verdict."""

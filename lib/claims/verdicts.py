@@ -53,12 +53,12 @@ class Check:
     @property
     def rule(self) -> str:
         """The thresholds, in words."""
-        above, floor = (
-            f"{x:.{self.digits + 1}f}".rstrip("0").rstrip(".") for x in (self.above, self.floor)
-        )
+        above, floor = (f"{round(x, 2):g}".replace("-", "−") for x in (self.above, self.floor))
         if self.below < math.inf:
             return f"supported within {above} to {self.below:g}; ruled out beyond"
-        return f"supported above {above}; else ruled out below {floor}".replace("-", "−")
+        if floor == above:
+            return f"supported above {above}; ruled out below"
+        return f"supported above {above}; else ruled out below {floor}"
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,7 @@ class Claim:
     text: str
     chapter: str
     checks: tuple[Check, ...] = ()
-    untested: str = (
-        "Its runs are missing, or hold too few questions."  # why, if nothing could be checked
-    )
+    untested: str = "Its runs are missing, or hold too few questions."  # why nothing was checked
 
     def _verdicts(self, *roles: str) -> set[str]:
         return {check.verdict for check in self.checks if check.role in roles}

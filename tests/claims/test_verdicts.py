@@ -28,6 +28,18 @@ def test_a_check_is_judged_by_its_interval(interval, rule, verdict):
     assert Check("", between(*interval), **rule).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ({"paper": 1.558}, "supported above 0; else ruled out below 0.78"),
+        ({"above": -0.75, "paper": -0.3}, "supported above −0.75; ruled out below"),
+        ({"above": 1.5, "below": 2.5}, "supported within 1.5 to 2.5; ruled out beyond"),
+    ],
+)
+def test_a_check_states_its_thresholds(rule, words):
+    assert Check("", None, **rule).rule == words
+
+
 YES, MAYBE, NO = between(1, 2), between(-1, 1), between(-2, -1)
 
 
