@@ -78,7 +78,8 @@ class Page:
     def figure(self, plot: Callable[..., Any], *frames: Any, caption: str, alt: str) -> None:
         """Show `plot(*frames)`. A figure without frames is a diagram."""
         empty = any(len(frame) == 0 for frame in frames)
-        self.html("" if empty else plots.image(plot(*frames), alt), caption, bool(frames))
+        body = "" if empty else plots.image(plot(*frames), alt, phones=building())
+        self.html(body, caption, bool(frames))
 
     def html(self, body: str, caption: str = "", ours: bool = True, folded: str = "") -> None:
         """Show HTML with a caption, perhaps `folded` under a title. No body means missing runs."""

@@ -14,7 +14,7 @@ Box = tuple[float, float, str, str]  # x and y from 0 to 1, text, colour
 
 def diagram(boxes: dict[str, Box], arrows: Iterable[str], height: float) -> Figure:
     """Named boxes, joined by arrows written as "from to"."""
-    figure, ((ax,),) = grid(height=height)
+    figure, ((ax,),) = grid(height=height, wide=True)
     ax.set(xlim=(0, 1), ylim=(0, 1))
     ax.axis("off")
     drawn = {}

@@ -1,5 +1,6 @@
 """The figures of Part II."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def _heat(axes: Any, panels: dict[str, tuple[str, np.ndarray]], triplet: Triplet
 
 def softsel(weights: dict[str, np.ndarray], triplet: Triplet) -> Figure:
     """Where each word of the question and of the answer finds its evidence."""
-    figure, axes = grid(2, height=1.8, sharex=True)
+    figure, axes = grid(2, height=1.8, wide=True, sharex=True)
     texts = {"Question": triplet.question, "Answer": triplet.answer}
     _heat(axes, {name: (text, weights[name[0].lower()]) for name, text in texts.items()}, triplet)
     return figure
@@ -57,7 +58,7 @@ def softsel(weights: dict[str, np.ndarray], triplet: Triplet) -> Figure:
 
 def attention(weights: np.ndarray, distractor: str, triplet: Triplet) -> Figure:
     """Where each decoder looks as it predicts each word of one distractor."""
-    figure, axes = grid(len(weights), height=1.55, sharex=True)
+    figure, axes = grid(len(weights), height=1.55, wide=True, sharex=True)
     panels = {f"Decoder {k}": (f"{distractor} (end)", x) for k, x in enumerate(weights, 1)}
     _heat(axes, panels, triplet)
     return figure
@@ -65,9 +66,10 @@ def attention(weights: np.ndarray, distractor: str, triplet: Triplet) -> Figure:
 
 def sentence_scores(eta: np.ndarray, triplet: Triplet) -> Figure:
     """Each sentence's η."""
-    figure, ((ax,),) = grid(height=0.3 + 0.24 * len(eta))
+    figure, ((ax,),) = grid(height=0.3 + 0.36 * len(eta))
     texts = [
-        text if len(text) < 62 else f"{text[:60]}…" for text in map(detokenise, triplet.sentences)
+        textwrap.fill(detokenise(sentence), 36, max_lines=2, placeholder="…")
+        for sentence in triplet.sentences
     ]
     ax.barh(range(len(eta)), eta, color=GREEN)
     ax.set_yticks(range(len(eta)), texts, parse_math=False)
@@ -103,7 +105,7 @@ def ranking(table: pd.DataFrame) -> Figure:
     """How often each system fools the reader, beside its BLEU."""
     figure, ((left, right),) = grid(1, 2, 0.5 + 0.3 * len(table), sharey=True)
     _dots(left, table["System"], table["Fooled"], "Reader fooled (%)")
-    _dots(right, table["System"], table["Mean BLEU"], "Mean of BLEU-1 to BLEU-4")
+    _dots(right, table["System"], table["Mean BLEU"], "Mean BLEU")
     left.set_xlim(left=0)
     right.set_xlim(left=0)
     return figure

@@ -77,7 +77,7 @@ def correlation(curves: pd.DataFrame) -> Figure:
             ax.plot(
                 one["score"], one["accuracy"], style, ms=3, color=colour, label=f"With the {label}"
             )
-        ax.set(xlabel="Mean illogical score of the bin", ylabel="Accuracy (%)", ylim=(-3, 103))
+        ax.set(xlabel="Mean illogical score", ylabel="Accuracy (%)", ylim=(-3, 103))
     legend(figure)
     return figure
 
@@ -97,7 +97,7 @@ def distributions(frame: pd.DataFrame) -> Figure:
                 ax.axhline(
                     paper, color=colour, linestyle=":", label=f"Paper's mean, {name.lower()}"
                 )
-        ax.set(xlabel="Samples, in order of score (%)", ylabel="Illogical score")
+        ax.set(xlabel="Samples by score (%)", ylabel="Illogical score")
     legend(figure)
     return figure
 

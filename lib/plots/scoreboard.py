@@ -28,7 +28,7 @@ def effects(claims: list[Claim]) -> Figure:
         ax.set(xlim=(-reach, reach), yticks=[])
         ax.spines["left"].set_visible(False)
         ax.tick_params(labelsize=8, length=2, pad=1)
-        label = textwrap.fill(f"{claim.id}. {check.text}", 38)
+        label = textwrap.fill(f"{claim.id}. {check.text}", 32)
         ax.set_ylabel(label, rotation=0, ha="right", va="center", fontsize=9)
     legend(figure)
     return figure
