@@ -128,6 +128,17 @@ def readable(record: Record) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def answer(record: Record) -> str:
+    """The chapter's question, answered in a sentence or two."""
+    found = results(record).set_index("name")
+    goals = found[found["at_least"].notna() | found["at_most"].notna()]
+    return (
+        f"Training is **{found['ratio']['train']:.1f}** times as fast as Transformers' `Trainer`, "
+        f"and attribution **{found['ratio']['attribute']:.2f}** times as fast as Captum's. "
+        f"We meet {goals['met'].sum()} of our {len(goals)} goals."
+    )
+
+
 def conditions(record: Record) -> str:
     """The machine and the work, in a few sentences."""
     machine, found = record.info["hardware"], record.summary
