@@ -53,11 +53,9 @@ class Check:
     @property
     def rule(self) -> str:
         """The thresholds, in words."""
-        above, floor = (f"{round(x, 2):g}".replace("-", "−") for x in (self.above, self.floor))
+        above, floor = (f"{round(x, 2):.3g}".replace("-", "−") for x in (self.above, self.floor))
         if self.below < math.inf:
-            return f"supported within {above} to {self.below:g}; ruled out beyond"
-        if floor == above:
-            return f"supported above {above}; ruled out below"
+            return f"supported within {above} to {self.below:g}; ruled out outside that"
         return f"supported above {above}; else ruled out below {floor}"
 
 

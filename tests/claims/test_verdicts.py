@@ -32,8 +32,9 @@ def test_a_check_is_judged_by_its_interval(interval, rule, verdict):
     ("rule", "words"),
     [
         ({"paper": 1.558}, "supported above 0; else ruled out below 0.78"),
-        ({"above": -0.75, "paper": -0.3}, "supported above −0.75; ruled out below"),
-        ({"above": 1.5, "below": 2.5}, "supported within 1.5 to 2.5; ruled out beyond"),
+        ({"above": -0.75, "paper": -0.3}, "supported above −0.75; else ruled out below −0.75"),
+        ({"paper": 58.84}, "supported above 0; else ruled out below 29.4"),
+        ({"above": 1.5, "below": 2.5}, "supported within 1.5 to 2.5; ruled out outside that"),
     ],
 )
 def test_a_check_states_its_thresholds(rule, words):
