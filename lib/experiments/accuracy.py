@@ -171,7 +171,11 @@ def beside_paper(table: pd.DataFrame) -> pd.DataFrame:
         pairs = zip(table[name], table[name] + table[f"{name} gain"], strict=True)
         cells = [None if np.isnan(a) else f"{a:.1f}\u00a0→\u00a0{b:.1f}" for a, b in pairs]
         shown = shown.assign(**{f"Paper, {name.split('-')[0]}": cells})
-    return shown if table["Encoder"].nunique() > 1 else shown.drop(columns="Encoder")
+    return _without_lone_encoder(shown)
+
+
+def _without_lone_encoder(table: pd.DataFrame) -> pd.DataFrame:
+    return table if table["Encoder"].nunique() > 1 else table.drop(columns="Encoder")
 
 
 def short_questions(lab: Lab) -> pd.DataFrame:
@@ -187,6 +191,26 @@ def short_questions(lab: Lab) -> pd.DataFrame:
             }
             rows.append(row | {"Gain": both[0] - both[1] if both else NOT_RUN})
     return pd.DataFrame(rows)
+
+
+def against_guessing(lab: Lab) -> pd.DataFrame:
+    """Each baseline's held-out accuracy, beside that of a rule that reads nothing."""
+    rows = []
+    for setup in plans.plain(lab.profile):
+        split = columns(setup)[-1].split
+        records = [lab.record(plans.scores(setup, "baseline", seed, split)) for seed in setup.seeds]
+        chance = next((record.summary["chance"] for record in records if record), NOT_RUN)
+        for name in LEVELS if setup.dataset == "race" else [dataset(setup)]:
+            found = paired(lab, Column(name, split), (setup, "baseline"))
+            rows.append(
+                {
+                    "Encoder": encoder(setup),
+                    "Benchmark": f"{name} {split}",
+                    "Baseline": found[0] if found else NOT_RUN,
+                    "Guessing": chance,
+                }
+            )
+    return _without_lone_encoder(pd.DataFrame(rows))
 
 
 def every_seed(lab: Lab) -> pd.DataFrame:

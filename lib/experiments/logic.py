@@ -174,6 +174,23 @@ def shrinkage(lab: Lab) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def cuts(lab: Lab) -> str:
+    """Each dataset's cut in the held-out scores, which the verdict's mean would hide."""
+    found = [
+        f"{title(lab, setup)} {1 - illogical.value:z.0%} ({1 - logical.value:z.0%})"
+        for setup in plans.plain(lab.profile)
+        if (tables := before_and_after(lab, setup, "test"))
+        and (illogical := ratio(tables, "score"))
+        and (logical := ratio(tables, "logical"))
+    ]
+    if not found:
+        return ""
+    return (
+        "The cut in the illogical score on each dataset, with the cut in the logical score in "
+        f"brackets: {'; '.join(found)}."
+    )
+
+
 def overview(lab: Lab, setup: ReaderSetup) -> pd.DataFrame:
     """The first seed's two readers on the attributed test questions."""
     return pd.DataFrame(

@@ -161,13 +161,13 @@ def cost(lab: Lab) -> pd.DataFrame:
 
 
 def _cost(where: str, runs: list[list[Record]]) -> dict[str, Any]:
-    minutes = np.mean([[seconds(record) / 60 for record in run] for run in runs], axis=0)
+    minutes = np.array([[seconds(record) / 60 for record in run] for run in runs])
     tokens = np.mean([[record.info["tokens"] for record in run] for run in runs], axis=0)
-    ratios = np.full(3, np.nan) if where == MIXED else minutes / minutes[0]
+    ratios = np.full(3, np.nan) if where == MIXED else (minutes / minutes[:, :1]).mean(axis=0)
     names = "Train (min)", "Attribute (min)", "Retrain (min)"
     return {
         "Machine": where,
-        **dict(zip(names, minutes, strict=True)),
+        **dict(zip(names, minutes.mean(axis=0), strict=True)),
         "Retrain ÷ train, time": ratios[2],
         "Retrain ÷ train, tokens": tokens[2] / tokens[0],
         "All three ÷ train": ratios.sum(),

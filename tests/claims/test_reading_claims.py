@@ -10,7 +10,7 @@ from lib import attribution, profiles
 from lib.claims import reading
 from lib.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
 from lib.config import digest
-from lib.experiments import accuracy, plans, scale
+from lib.experiments import accuracy, logic, plans, scale
 from lib.experiments.accuracy import Column
 
 N = 1500
@@ -62,7 +62,8 @@ class MadeUp:
         machine = {"device": "cuda", "name": "slow" if moved else "fast", "instructions": "AVX2"}
         seconds = self.seconds * (10 if moved else 1) if run.retrained else 1
         info = {"seconds": seconds, "tokens": 150 if run.retrained else 100, "hardware": machine}
-        return SimpleNamespace(info=info, summary={"accuracy": 60 + run.strong, "at_chance": True})
+        summary = {"accuracy": 60 + run.strong, "chance": 100 / 3, "at_chance": True}
+        return SimpleNamespace(info=info, summary=summary)
 
 
 def graded(size):
@@ -130,6 +131,27 @@ def test_times_are_compared_only_within_one_machine():
     assert cost["All three ÷ train"].dropna().to_dict() == {"fast": pytest.approx(3.9)}
     lab.moved = (0, 1, 2)
     assert reading.j6(lab).verdict == NOT_TESTED
+
+
+def test_the_table_of_costs_has_the_verdicts_ratio():
+    class Uneven(MadeUp):
+        def record(self, stage):
+            record, run = super().record(stage), self.run(stage)
+            record.info["seconds"] = [(10, 15), (1, 2), (1, 2.5)][run.seed][run.retrained]
+            return record
+
+    assert reading.j6(Uneven()).checks[0].estimate.value == pytest.approx(2)
+    assert list(scale.cost(Uneven())["Retrain ÷ train, time"]) == [pytest.approx(2)]
+
+
+def test_the_baseline_is_set_beside_guessing():
+    (row,) = accuracy.against_guessing(MadeUp(lambda run: not run.retrained)).itertuples()
+    assert (row.Benchmark, row.Baseline.value, row.Guessing) == ("DREAM test", 100, 100 / 3)
+
+
+def test_each_datasets_cut_is_stated():
+    planted = MadeUp(attributions=lambda run, _: graded(HARDNESS / (1 + 3 * run.retrained)))
+    assert logic.cuts(planted).endswith("DREAM 75% (0%).")
 
 
 def test_models_are_counted_by_machine_and_precision():
