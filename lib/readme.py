@@ -31,7 +31,7 @@ def results(lab: Lab, claims: list[Claim]) -> str:
             verdict += f". {claim.reason}"
         cells = [f"{claim.id}. {claim.text}", *scoreboard.numbers(claim), verdict]
         lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, "", scoreboard.caveats(lab)]) + "\n"
 
 
 def main() -> None:

@@ -97,7 +97,7 @@ def h4(lab: Lab) -> Claim:
         loss = _lead(lab, f"Loss: {overlap.label(name)}", HMD_NET, Row(name), FIRST_BLEU)
         losses.append(loss if name.startswith("w/o") else replace(loss, role="aside"))
     removed = [loss for loss in losses if loss.role == "claim"]
-    mean = _mean("Average loss from removing a part (mean BLEU)", removed)
+    mean = _mean("Average loss from removing a part (first distractor's BLEU)", removed)
     return _claim(lab, "H4", "Each ablated part matters", "ablations", mean, *losses)
 
 

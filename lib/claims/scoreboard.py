@@ -7,7 +7,7 @@ import pandas as pd
 from lib import profiles
 from lib.claims import distractors, reading
 from lib.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED, Claim
-from lib.experiments import scale
+from lib.experiments import generators, scale
 from lib.experiments.lab import Lab
 
 
@@ -35,6 +35,15 @@ def tally(judged: list[Claim]) -> str:
         + ", ".join(f"{counts[v]} {v}" for v in order if counts[v])
         + "."
     )
+
+
+def caveats(lab: Lab) -> str:
+    """What a reader of H1 to H4 needs to know besides their verdicts."""
+    return " ".join(
+        f"{generators.copying(generators.overview(lab, generators.systems(lab, name)))}"
+        f"{generators.stand_in(lab)}"
+        for name in lab.profile.distractors.corpora[:1]
+    ).strip()
 
 
 def cost(lab: Lab) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from lib.metrics.intervals import FEWEST, Estimate
 
 SUPPORTED, NOT_SUPPORTED = "supported", "not supported"
 INCONCLUSIVE, NOT_TESTED = "inconclusive at this scale", "not tested"
+ONE_SEED = "one seed: a demonstration"
 
 
 @dataclass(frozen=True)
@@ -100,10 +101,11 @@ class Claim:
                 return "The pattern appears, but can't be told from its control."
             return "The pattern appears, but its control was not run."
         part = "Part of it appears. For the rest, an" if SUPPORTED in claimed else "An"
+        scope = "this seed" if self.seeds == ONE_SEED else "these models"
         if NOT_SUPPORTED in claimed and claimed & {INCONCLUSIVE, NOT_TESTED}:
-            return "For part of it, an effect large enough to matter is ruled out for these models."
+            return f"For part of it, an effect large enough to matter is ruled out for {scope}."
         if self.verdict == NOT_SUPPORTED:
-            return f"{part} effect large enough to matter is ruled out for these models."
+            return f"{part} effect large enough to matter is ruled out for {scope}."
         if INCONCLUSIVE in claimed:
             return f"{part} effect that matters can be neither shown nor ruled out."
         return "Part of it appears; the runs for the rest are missing."
@@ -120,5 +122,5 @@ class Claim:
             {n for c in self.checks if c.estimate and c.role != "aside" for n in c.estimate.seeds}
         )
         if counts in ([], [1]):
-            return "one seed: a demonstration" if counts else ""
+            return ONE_SEED if counts else ""
         return " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]]))) + " seeds"

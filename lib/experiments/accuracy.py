@@ -121,6 +121,21 @@ def gain(lab: Lab, setup: ReaderSetup, column: Column | None = None) -> Estimate
     return difference(lab, column or columns(setup)[-1], (setup, "retrained"), (setup, "baseline"))
 
 
+def headline_gains(lab: Lab) -> str:
+    """The gains that the verdict averages, in words."""
+    found = [
+        f"{title(lab, setup)} {estimate:+.1f}"
+        for setup in plans.plain(lab.profile)
+        if (estimate := gain(lab, setup))
+    ]
+    if not found:
+        return ""
+    return (
+        "The mean gain is that of test accuracy (F1a on dev for MultiRC), over: "
+        f"{'; '.join(found)}. The paper's figure is the same mean, over its two encoders."
+    )
+
+
 def paper_gain(column: Column, **where: str) -> float:
     """The paper's gain in a column of Table 1: for one encoder, or the mean of the two."""
     return _paper(column, system="retrained", **where) - _paper(column, system="baseline", **where)

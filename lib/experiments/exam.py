@@ -146,7 +146,8 @@ def answer(found: Sheets) -> str:
         f"The highest rate of any system is {best}'s: it fools the reader on "
         f"**{rates[best]:.0f}** percent of the questions that the reader otherwise gets right. "
         f"Distractors taken from other questions do so on {floor:.0f} percent. "
-        f"Measurably above that floor: {', '.join(above) or 'no system'}."
+        f"Measurably above that floor: {', '.join(above) or 'no system'}. "
+        "A distractor that only rewords the answer counts too, so these rates may be too high."
     )
 
 

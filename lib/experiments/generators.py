@@ -162,7 +162,6 @@ def noise(lab: Lab) -> str:
 def setting(lab: Lab) -> str:
     """How the generators were trained, and what stands in for what."""
     setup = lab.profile.distractors
-    frozen = Path(setup.frozen_encoder).name
     text = (
         f"HMD-Net has width {setup.width} and a vocabulary of {setup.vocabulary:,} words, is "
         f"trained for {setup.steps:,} updates of {setup.batch} rows, and searches with a beam of "
@@ -170,14 +169,31 @@ def setting(lab: Lab) -> str:
     )
     if not any(setup.overrides.values()):
         text += " The other LSTM systems get the same."
-    if frozen != "bert-base-uncased":
-        text += f" `{frozen}` stands in for BERT, in +BERT and in BERT-CS."
+    text += stand_in(lab)
     if T5 in setup.systems:
         text += (
             f" T5 is `{setup.pretrained}`, fine-tuned for {setup.pretrained_steps:,} updates of "
             f"{setup.pretrained_batch} rows."
         )
     return text
+
+
+def stand_in(lab: Lab) -> str:
+    """A sentence to append, if the frozen encoder is not the paper's."""
+    frozen = Path(lab.profile.distractors.frozen_encoder).name
+    return f" `{frozen}` stands in for BERT throughout Part II." * (frozen != "bert-base-uncased")
+
+
+def precisions(lab: Lab, rows: Iterable[Row]) -> str:
+    """Which systems were trained in which precision, if that is not the same for all."""
+    names: dict[str, dict[str, None]] = {}
+    for row in (row for row in rows if row.system not in TRIVIAL):
+        for record in filter(None, (lab.record(run.model) for run in overlap.runs(lab, row))):
+            names.setdefault(record.summary["precision"], {})[row.system] = None
+    if len(names) < 2:
+        return ""
+    groups = "; ".join(f"{', '.join(found)} in {precision}" for precision, found in names.items())
+    return f"The systems differ in precision too, which no interval covers: {groups}."
 
 
 def designs(lab: Lab) -> str:

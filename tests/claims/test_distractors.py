@@ -1,5 +1,7 @@
 """The rules for H1 to H6, on made-up records."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,3 +114,15 @@ def test_tables_hold_the_planted_scores_beside_the_slides(planted):
     cells = table.set_index("System")["BLEU-1"]
     assert cells["HMD-Net"] == pytest.approx((12 + EASE.mean() / 100, 28.84))
     assert list(cells[["T5", "Copy the answer", "Commonest distractors"]]) == ["not run"] * 3
+
+
+def test_unlike_precision_is_named(monkeypatch):
+    lab, rows = Lab.open("cpu", "read"), [Row("HSA"), Row("HMD-Net"), Row("copy the answer")]
+    old = overlap.runs(lab, rows[0])[0].model
+
+    def record(stage):
+        return SimpleNamespace(summary={"precision": "float32" if stage == old else "bfloat16"})
+
+    monkeypatch.setattr(lab, "record", record)
+    assert generators.precisions(lab, rows).endswith("HSA in float32; HMD-Net in bfloat16.")
+    assert generators.precisions(lab, rows[1:]) == ""

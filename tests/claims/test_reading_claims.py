@@ -149,6 +149,19 @@ def test_the_baseline_is_set_beside_guessing():
     assert (row.Benchmark, row.Baseline.value, row.Guessing) == ("DREAM test", 100, 100 / 3)
 
 
+def test_each_datasets_gain_is_stated():
+    lab = MadeUp(lambda run: run.retrained)
+    assert "DREAM +100.0" in accuracy.headline_gains(lab)
+
+
+def test_one_seed_rules_an_effect_out_only_for_itself():
+    def harm(run):
+        return 0.6 - 0.1 * run.retrained
+
+    assert reading.j1(MadeUp(harm, seeds=[0])).reason.endswith("ruled out for this seed.")
+    assert reading.j1(MadeUp(harm)).reason.endswith("ruled out for these models.")
+
+
 def test_each_datasets_cut_is_stated():
     planted = MadeUp(attributions=lambda run, _: graded(HARDNESS / (1 + 3 * run.retrained)))
     assert logic.cuts(planted).endswith("DREAM 75% (0%).")
