@@ -96,7 +96,7 @@ def test_a_profile_of_your_own(tmp_path):
     path.write_text("about: Mine\nreaders: [{dataset: sample}]")
     with pytest.raises(UserError, match=r"mine.yml.*readers.0.encoder"):
         profiles.load(str(path))
-    with pytest.raises(UserError, match="smoke, cpu, gpu, paper"):
+    with pytest.raises(UserError, match="smoke, cpu, long, gpu, paper"):
         profiles.load("cup")
 
 

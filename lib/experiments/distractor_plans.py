@@ -31,6 +31,7 @@ class Run(NamedTuple):
 
 def corpus(setup: DistractorSetup, name: str) -> Corpus:
     """One of the setup's corpora."""
+    setup = setup.of(name)
     sizes = ("row_cap", "article_tokens", "train_questions", "dev_questions", "test_questions")
     settings = {size: getattr(setup, size) for size in sizes}
     if name == RACE_PLUS:
@@ -49,7 +50,7 @@ def run(
     variant: Variant | None = None,
 ) -> Run:
     """A system or an ablation on a corpus, by default with the setup's variant and first seed."""
-    setup = setup.of(system)
+    setup = setup.of(system, name)
     rows, seed = corpus(setup, name), setup.seeds[0] if seed is None else seed
     if system == T5:
         model = _pretrained(setup, rows, seed)
@@ -67,7 +68,17 @@ def run(
 
 def trivial(setup: DistractorSetup, name: str, rule: Trivial) -> Judge:
     """The metrics of a rule that needs no model."""
-    return _judge(setup, corpus(setup, name), rule)
+    return _judge(setup.of(name), corpus(setup, name), rule)
+
+
+def seeds(setup: DistractorSetup, name: str, system: str) -> tuple[int, ...]:
+    """A system's seeds. Only the `reseeded` ones have several, and only on the main corpus."""
+    return setup.seeds if system in setup.reseeded and name == setup.corpora[0] else setup.seeds[:1]
+
+
+def examples(row: Run) -> Generate:
+    """What a row's model writes for the bundled sample's test questions."""
+    return row.outputs.model_copy(update={"corpus": Corpus(source=Source(name="sample"))})
 
 
 def systems(setup: DistractorSetup, name: str) -> list[str]:
@@ -86,14 +97,14 @@ def distractor_data(profile: Profile) -> Iterator[Stage]:
 
 
 def distractor_results(profile: Profile) -> Iterator[Stage]:
-    """Every system and the trivial rows on each corpus; HMD-Net's other seeds and variant."""
+    """Every system and the trivial rows on each corpus, and HMD-Net's other variant."""
     setup = profile.distractors
     for name in setup.corpora:
         yield from (trivial(setup, name, rule) for rule in TRIVIAL)
         for system in systems(setup, name):
-            yield from _read(run(setup, name, system))
+            yield from _read(setup, name, system)
         if name == setup.corpora[0] and "HMD-Net" in setup.systems:
-            yield from _hmd_nets(setup, name)
+            yield from _read(setup, name, "HMD-Net", other_variant(setup))
 
 
 def ablations(profile: Profile) -> Iterator[Stage]:
@@ -101,19 +112,20 @@ def ablations(profile: Profile) -> Iterator[Stage]:
     setup = profile.distractors
     for name in setup.corpora[:1]:
         yield from (trivial(setup, name, rule) for rule in TRIVIAL)
-        yield from _hmd_nets(setup, name)
+        for variant in (None, other_variant(setup)):
+            yield from _read(setup, name, "HMD-Net", variant)
         for system in (*setup.ablations, *(one for one in COMPARED if one in setup.systems)):
-            yield from _read(run(setup, name, system))
+            yield from _read(setup, name, system)
 
 
-def _hmd_nets(setup: DistractorSetup, name: str) -> Iterator[Stage]:
-    for seed in setup.seeds:
-        yield from _read(run(setup, name, "HMD-Net", seed))
-    yield from _read(run(setup, name, "HMD-Net", variant=other_variant(setup)))
-
-
-def _read(row: Run) -> tuple[Stage, ...]:
-    return row.perplexity, row.outputs, row.metrics
+def _read(
+    setup: DistractorSetup, name: str, system: str, variant: Variant | None = None
+) -> Iterator[Stage]:
+    for seed in setup.seeds[:1] if variant else seeds(setup, name, system):
+        row = run(setup, name, system, seed, variant)
+        yield from (row.perplexity, row.outputs, row.metrics)
+        if setup.of(system, name).examples:
+            yield examples(row)
 
 
 def _judge(setup: DistractorSetup, rows: Corpus, outputs: Generate | Trivial) -> Judge:

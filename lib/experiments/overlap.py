@@ -56,10 +56,10 @@ def corpus_of(lab: Lab, row: Row) -> str:
 
 
 def runs(lab: Lab, row: Row) -> list[Run]:
-    """A system's runs. Only HMD-Net on the main corpus has more than one seed."""
+    """A system's runs, one for each of its seeds."""
     setup, name = lab.profile.distractors, corpus_of(lab, row)
-    plain = row.variant in (None, setup.variant) and name == corpus_of(lab, Row(row.system))
-    seeds = setup.seeds if row.system == "HMD-Net" and plain else setup.seeds[:1]
+    plain = row.variant in (None, setup.variant) and setup.corpora
+    seeds = distractor_plans.seeds(setup, name, row.system) if plain else setup.seeds[:1]
     return [distractor_plans.run(setup, name, row.system, seed, row.variant) for seed in seeds]
 
 

@@ -15,7 +15,7 @@ from lib.profiles.distractors import DistractorSetup
 from lib.profiles.exam import ExamSetup
 from lib.profiles.readers import ReaderSetup
 
-NAMES = ("smoke", "cpu", "gpu", "paper")
+NAMES = ("smoke", "cpu", "long", "gpu", "paper")
 Section = TypeVar("Section", bound=BaseModel)
 
 

@@ -47,7 +47,8 @@ class DistractorSetup(Config):
     frozen_encoder: str = "bert-base-uncased"  # for +BERT, BERT-CS and the relevance filter
 
     # Training
-    seeds: Seeds = (1995,)  # those after the first are for HMD-Net only
+    seeds: Seeds = (1995,)
+    reseeded: tuple[str, ...] = ("HMD-Net",)  # the systems that get the seeds after the first
     optimiser: Literal["adamw", "adagrad"] = "adagrad"
     lr: PositiveFloat = 0.1
     batch: PositiveInt = 8
@@ -70,13 +71,16 @@ class DistractorSetup(Config):
     max_length: PositiveInt = 100
     meteor: bool = True
     metric_glove: GloVe | None = "6B.300d"
+    examples: bool = False  # also write distractors for the bundled sample, which may be shown
 
-    overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)  # a system's own settings
+    # A corpus's or a system's own settings
+    overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
-    @field_validator("systems", "ablations", "overrides")
+    @field_validator("systems", "ablations", "reseeded", "overrides")
     @classmethod
     def _known(cls, names: Any, info: Any) -> Any:
         valid = [*ABLATIONS] if info.field_name == "ablations" else [*SYSTEMS, T5]
+        valid += CORPORA if info.field_name == "overrides" else []
         if unknown := [name for name in names if name not in valid]:
             raise ValueError(f"there is no {unknown[0]!r}. Choose among {', '.join(valid)}")
         return names
@@ -91,10 +95,11 @@ class DistractorSetup(Config):
 
     @model_validator(mode="after")
     def _valid_overrides(self) -> Self:
-        for system in self.overrides:
-            self.of(system)
+        for name in self.overrides:
+            self.of(name)
         return self
 
-    def of(self, system: str) -> Self:
-        """The settings of one system."""
-        return self.model_validate(dict(self) | self.overrides.get(system, {}) | {"overrides": {}})
+    def of(self, system: str, corpus: str = "") -> Self:
+        """The settings of one system on one corpus. The system's own win over the corpus's."""
+        own = self.overrides.get(corpus, {}) | self.overrides.get(system, {})
+        return self.model_validate(dict(self) | own | {"overrides": {}})

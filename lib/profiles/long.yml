@@ -1,0 +1,58 @@
+about: All of DREAM and well-trained generators, in days of CPU time.
+
+readers:
+  - &race # as in cpu: a demonstration
+    dataset: race
+    encoder: cross-encoder/ms-marco-MiniLM-L6-v2
+    question_first: true
+    dropout: false
+    mixed_precision: true
+    lr: 1.0e-4
+    batch: 16
+    epochs: 1
+    warmup: 0.1
+    alpha: 0.5
+    train: {levels: [middle], fits: 192, size: 2000}
+    score: {levels: [middle, high], size: 600}
+    attribute: {levels: [middle], fits: 256, size: 200}
+    revisit: 200
+
+distractors:
+  race_c: false
+  width: 128
+  vocabulary: 6000
+  glove: 6B.50d
+  unigram_start: true
+  frozen_encoder: sentence-transformers/all-MiniLM-L6-v2
+  seeds: [0, 1, 2]
+  reseeded: [HSA, EHMD+DHSA, HMD-Net]
+  optimiser: adamw
+  lr: 5.0e-3
+  batch: 32
+  steps: 8000
+  warmup: 0.03
+  halving: null
+  validate_every: 1000
+  share_articles: true
+  pretrained: google-t5/t5-small
+  pretrained_lr: 5.0e-4
+  pretrained_batch: 16
+  pretrained_steps: 1500
+  pretrained_dropout: false
+  max_length: 40
+  metric_glove: 6B.50d
+  examples: true
+  overrides:
+    race++-dg: # as in cpu: a demonstration
+      article_tokens: 320
+      train_questions: 12000
+      dev_questions: 600
+      test_questions: 1000
+      width: 128
+      lr: 5.0e-3
+      steps: 1200
+      validate_every: 300
+      mixed_precision: true
+      examples: false
+
+exam: {exam_fits: 288, exam_questions: 300, exam_attributed: 50}
