@@ -20,8 +20,8 @@ from lib.errors import UserError
 FORMAT = 1
 LIB = Path(__file__).parent
 SCIENCE = (
-    *("data", "models", "metrics", "stages"),
-    *("attribution.py", "batching.py", "losses.py", "schedule.py", "training.py"),
+    *("data", "models", "metrics", "training", "stages"),
+    *("attribution.py", "losses.py"),
 )
 FIELDS = {"stage", "key", "config", "inputs", "digest", "files", "summary", "created", "code"}
 

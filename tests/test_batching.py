@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lib.batching import pack
+from lib.models.batching import pack
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)

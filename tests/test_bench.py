@@ -5,14 +5,15 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from lib import bench, profiles
-from lib.bench import Bench
+from lib import profiles
 from lib.models.hmd.batch import lay_out
-from lib.store import Store
+from lib.stages.store import Store
+from lib.tools import bench
+from lib.tools.bench import Bench
 from tests.support import calls_of, mcqbook
 
 pytest.importorskip("captum", reason="needs the bench extra")
-from lib.bench import peers, trials
+from lib.tools.bench import peers, trials
 
 SMALL = ["bench", "--profile=smoke", "--questions=10", "--set=max_tokens=128"]
 
@@ -57,6 +58,6 @@ def test_a_ratio_is_the_median_of_each_rounds_own():
 
 def test_without_captum_the_message_says_how_to_get_it(monkeypatch, runs):
     monkeypatch.setitem(sys.modules, "captum.attr", None)
-    monkeypatch.delitem(sys.modules, "lib.bench.peers")
+    monkeypatch.delitem(sys.modules, "lib.tools.bench.peers")
     assert "pip install captum" in mcqbook(*SMALL)
     assert not runs.exists()

@@ -13,11 +13,12 @@ import papermill
 import pytest
 import yaml
 
-from lib import book, experiments, readme, tables
-from lib.claims import scoreboard
+from lib import experiments
 from lib.errors import UserError
-from lib.experiments import accuracy
 from lib.experiments.lab import Lab
+from lib.report import book, readme, tables
+from lib.report.chapters import accuracy
+from lib.report.claims import scoreboard
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -128,7 +129,7 @@ def test_plain_jupyter_book_reads_the_published_records(tmp_path, runs):
 def test_the_readme_matches_the_published_records():
     lab = readme.published()
     shown = readme.BLOCK.search((ROOT / "README.md").read_text(encoding="utf-8"))[0]
-    assert shown == readme.results(lab, scoreboard.claims(lab)), "run: python -m lib.readme"
+    assert shown == readme.results(lab, scoreboard.claims(lab)), "run: python -m lib.report.readme"
 
 
 def test_published_records_are_small_whole_and_all_in_use():

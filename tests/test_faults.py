@@ -10,7 +10,7 @@ import transformers
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from lib import records, training
+from lib import records
 from lib.devices import Runtime
 from lib.errors import UserError
 from lib.experiments import with_inputs
@@ -20,7 +20,8 @@ from lib.models.reader import Reader
 from lib.models.settings import ReaderSettings
 from lib.stages import job
 from lib.stages.job import Job, OutOfTime
-from lib.store import Store
+from lib.stages.store import Store
+from lib.training import loop as training
 from tests import support
 from tests.support import assert_same, at_call, calls_of, in_processes, mcqbook, sigkill
 

@@ -14,7 +14,7 @@ from lib.profiles.readers import ReaderSetup
 from lib.stages.exam import Exam
 from lib.stages.reading import Score
 from lib.stages.slices import Slice
-from lib.verify import KINDS
+from lib.stages.verify import KINDS
 
 CPU = profiles.load("cpu")
 DREAM = CPU.readers[0]
@@ -128,7 +128,7 @@ def test_a_new_setting_keeps_keys_and_a_new_version_changes_them(monkeypatch):
 
 def test_reading_imports_no_torch():
     script = """
-import sys, lib.bench, lib.cli
+import sys, lib.tools.bench, lib.cli
 for words in (["--help"], ["status"], ["verify"], ["run", "--mode=read"]):
     lib.cli.app(words, standalone_mode=False)
 assert not {"torch", "transformers", "nltk", "IPython"} & set(sys.modules)

@@ -6,8 +6,8 @@ import re
 
 from matplotlib.image import imread
 
-from lib import plots
-from lib.plots import diagrams
+from lib.report import plots
+from lib.report.plots import diagrams
 
 
 def chart():

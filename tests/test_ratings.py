@@ -6,10 +6,11 @@ import re
 import pandas as pd
 import pytest
 
-from lib import data, ratings
+from lib import data
 from lib.errors import UserError
 from lib.experiments.lab import Lab
 from lib.models.hmd.switches import PROPOSED, title
+from lib.tools import ratings
 from tests.support import mcqbook
 
 WORD = dict(zip(PROPOSED, ["one", "two", "three", "four", "five", "five more"], strict=True))

@@ -12,12 +12,11 @@ import sys
 import numpy as np
 import pytest
 
-from lib import verify
 from lib.attribution import NONE
 from lib.experiments import with_inputs
-from lib.stages import reading
+from lib.stages import reading, verify
 from lib.stages.job import Job
-from lib.store import Store
+from lib.stages.store import Store
 from tests import support
 
 RETRAINED = support.scores("retrained")

@@ -13,8 +13,8 @@ import pytest
 from lib.devices import Runtime
 from lib.experiments import plans, with_inputs
 from lib.stages.exam import Exam
-from lib.store import Store
-from lib.verify import KINDS
+from lib.stages.store import Store
+from lib.stages.verify import KINDS
 from tests import support
 
 STORED = Path(__file__).with_name("smoke_values.json")
@@ -30,7 +30,7 @@ def values(folder):
     for system in ("HMD-Net+LF", "HMD-Net+BERT", "T5"):
         steady = {"dropout_rate": 0, "pretrained_dropout": False}  # masks differ between CPUs
         stages += support.distractors(system, **steady)
-    model, outputs, test = stages[1].model, stages[-2], plans.part(support.row(), "test")
+    model, outputs, test = stages[1].model, stages[-2], plans.slice_of(support.row(), "test")
     stages.append(Exam(source=outputs, corpus=outputs.corpus, model=model, questions=test))
     store, found = Store(folder, None, Runtime(device="cpu")), {}
     store.run(stages)

@@ -9,7 +9,7 @@ from lib.devices import Runtime
 from lib.experiments import with_inputs
 from lib.stages.job import OutOfTime
 from lib.stages.stage import Output, Stage
-from lib.store import Store
+from lib.stages.store import Store
 from tests.support import calls_of, scores
 
 made = []  # the name of each toy stage that was computed

@@ -5,16 +5,16 @@ import torch
 import transformers
 from torch import nn
 
-from lib import training
 from lib.devices import Runtime
 from lib.errors import UserError
 from lib.experiments import plans
 from lib.models import pretrained
 from lib.models.reader import Reader
-from lib.schedule import Schedule, epoch_order
 from lib.stages.job import Job, OutOfTime
-from lib.stages.objective import ReaderObjective
-from lib.store import Store
+from lib.stages.store import Store
+from lib.training import loop as training
+from lib.training.objectives import ReaderObjective
+from lib.training.schedule import Schedule, epoch_order
 from tests.support import calls_of, row
 
 INDEXES = [[0, -1, 1, 0], [-1] * 4, [1, 1, -1, -1], [-1, 0, 0, 0], [-1] * 4]

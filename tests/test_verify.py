@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from lib import records, verify
+from lib import records
 from lib.experiments import with_inputs
 from lib.records import Record
+from lib.stages import verify
 from lib.stages.reading import Score
-from lib.store import Store
+from lib.stages.store import Store
 from tests import support
 from tests.support import calls_of, mcqbook
 

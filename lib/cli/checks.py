@@ -19,8 +19,8 @@ def verify(
     tolerance: Annotated[float, typer.Option(min=0, help="The deviation allowed.")] = 0.01,
 ) -> None:
     """Recompute a published record from scratch and compare. With no key, list them by cost."""
-    from lib import verify as checking
-    from lib.store import Store
+    from lib.stages import verify as checking
+    from lib.stages.store import Store
 
     if key is None:
         found = checking.candidates(Store(), chain)
@@ -49,9 +49,9 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Time training and attribution beside their peers. Run it on an idle machine."""
-    import lib.bench.peers  # noqa: F401  (so that a missing extra shows before any work)
+    import lib.tools.bench.peers  # noqa: F401  (so that a missing extra shows before any work)
     from lib import records
-    from lib.bench import HEADLINES, Bench, results
+    from lib.tools.bench import HEADLINES, Bench, results
 
     if publish and profile == "smoke":
         raise UserError("The smoke profile is never a result, so it can't be published.")

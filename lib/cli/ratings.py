@@ -19,7 +19,7 @@ def sheets(
     changes: Changes = None,
 ) -> None:
     """Write blinded sheets on which people rate the systems' distractors, and their key."""
-    from lib import ratings
+    from lib.tools import ratings
 
     lab = open_lab(profile, changes)
     files = ratings.export(lab, folder, protocol, questions, sets, raters, seed)
@@ -37,7 +37,7 @@ def tally(
     as_json: AsJson = False,
 ) -> None:
     """Count filled rating sheets into a table of votes or mean ratings."""
-    from lib import ratings
+    from lib.tools import ratings
 
     table = ratings.tally(key, filled, partial)
     if as_json:

@@ -8,11 +8,11 @@ from lib.models.hmd.settings import HmdSettings
 from lib.models.hmd.switches import PROPOSED, Variant, switches
 from lib.profiles import Profile
 from lib.profiles.distractors import T5, DistractorSetup
-from lib.schedule import Schedule
 from lib.stages.corpus import Annotate, Corpus, Source
 from lib.stages.generating import Generate, Perplexity, Pretrained, TrainGenerator
 from lib.stages.judging import Judge, Trivial
 from lib.stages.stage import Stage
+from lib.training.schedule import Schedule
 
 TRIVIAL: tuple[Trivial, ...] = get_args(Trivial)
 CLIP = 5.0

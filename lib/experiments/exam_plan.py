@@ -23,7 +23,7 @@ def sittings(profile: Profile) -> dict[tuple[str, str], Exam]:
     """By reader and source. Empty unless a reader is trained on the main corpus's dataset."""
     setup = profile.distractors
     datasets = ["race" if name in (RACE_DG, RACE_PLUS) else name for name in setup.corpora[:1]]
-    row = next((row for row in plans.plain(profile) if row.dataset in datasets), None)
+    row = next((row for row in plans.table_rows(profile) if row.dataset in datasets), None)
     if row is None:
         return {}
     name, rule = (
@@ -36,7 +36,7 @@ def sittings(profile: Profile) -> dict[tuple[str, str], Exam]:
             source=source,
             corpus=distractor_plans.corpus(setup, name),
             model=plans.reader(row, reader, row.seeds[0]),
-            questions=plans.part(row, "test", rule),
+            questions=plans.slice_of(row, "test", rule),
             attributed=profile.exam.exam_attributed,
         )
         for reader in READERS

@@ -13,7 +13,7 @@ from lib.profiles import Profile
 from lib.progress import say
 from lib.records import Record
 from lib.stages.stage import Stage
-from lib.store import Mode, Store
+from lib.stages.store import Mode, Store
 
 CHECKED = "checked-code.txt"  # the science code for which the published records still hold
 

@@ -6,10 +6,10 @@ from typing import Any
 from lib.models.settings import ReaderSettings
 from lib.profiles import Profile
 from lib.profiles.readers import ReaderSetup
-from lib.schedule import Schedule
 from lib.stages.reading import Attribute, Measure, Score, TrainReader
 from lib.stages.slices import Rule, Slice
 from lib.stages.stage import Stage
+from lib.training.schedule import Schedule
 
 
 def settings(setup: ReaderSetup) -> ReaderSettings:
@@ -22,7 +22,7 @@ def held_out(setup: ReaderSetup) -> list[str]:
     return ["dev"] if setup.dataset == "multirc" else ["dev", "test"]
 
 
-def part(setup: ReaderSetup, split: Any, rule: Rule | None = None) -> Slice:
+def slice_of(setup: ReaderSetup, split: Any, rule: Rule | None = None) -> Slice:
     """A slice of the row's dataset."""
     return Slice(dataset=setup.dataset, split=split, rule=rule or Rule())
 
@@ -36,7 +36,7 @@ def reader(setup: ReaderSetup, system: str, seed: int, alpha: float | None = Non
         warmup=setup.warmup,
         mixed_precision=setup.mixed_precision,
     )
-    questions = part(setup, "train", setup.train)
+    questions = slice_of(setup, "train", setup.train)
     baseline = TrainReader(
         reader=settings(setup), questions=questions, schedule=schedule, seed=seed
     )
@@ -55,7 +55,7 @@ def scores(
 ) -> Score:
     """A reader's answers on dev or test."""
     return Score(
-        model=reader(setup, system, seed, alpha), questions=part(setup, split, setup.score)
+        model=reader(setup, system, seed, alpha), questions=slice_of(setup, split, setup.score)
     )
 
 
@@ -64,16 +64,16 @@ def attributions(setup: ReaderSetup, system: str, seed: int, split: str) -> Attr
     if split == "sample":
         questions = Slice(dataset="sample", split="test")
     elif split != "train":
-        questions = part(setup, held_out(setup)[-1], setup.attribute)
+        questions = slice_of(setup, held_out(setup)[-1], setup.attribute)
     elif system == "baseline" or setup.revisit is None:
-        questions = part(setup, "train", setup.train)
+        questions = slice_of(setup, "train", setup.train)
     else:
         size = min(setup.revisit, setup.train.size or setup.revisit)
-        questions = part(setup, "train", setup.train.model_copy(update={"size": size}))
+        questions = slice_of(setup, "train", setup.train.model_copy(update={"size": size}))
     return Attribute(model=reader(setup, system, seed), questions=questions)
 
 
-def plain(profile: Profile) -> list[ReaderSetup]:
+def table_rows(profile: Profile) -> list[ReaderSetup]:
     """The rows of Table 1: those with the linear head, unless the profile has no other."""
     return [setup for setup in profile.readers if setup.head == "linear"] or list(profile.readers)
 
@@ -90,20 +90,20 @@ def measures(setup: ReaderSetup) -> dict[tuple[str, str], Measure]:
     rules |= {(split, "scored"): setup.score for split in held_out(setup)}
     rules[held_out(setup)[-1], "attributed"] = setup.attribute
     return {
-        (split, use): Measure(reader=settings(setup), questions=part(setup, split, rule))
+        (split, use): Measure(reader=settings(setup), questions=slice_of(setup, split, rule))
         for (split, use), rule in rules.items()
     }
 
 
 def benchmarks(profile: Profile) -> Iterator[Stage]:
     """The sizes of the datasets and of their slices."""
-    for setup in plain(profile):
+    for setup in table_rows(profile):
         yield from measures(setup).values()
 
 
 def main_table(profile: Profile) -> Iterator[Stage]:
     """Baseline, retrained reader and controls for each seed, and the search for α."""
-    for setup in plain(profile):
+    for setup in table_rows(profile):
         yield from _scored(setup, setup.seeds)
         for alpha in setup.alphas:
             yield scores(setup, "retrained", setup.seeds[0], "dev", alpha)
@@ -148,7 +148,9 @@ def case_studies(profile: Profile) -> Iterator[Stage]:
 
 def case_rows(profile: Profile) -> list[ReaderSetup]:
     """The DREAM rows, or else the first row."""
-    return [setup for setup in plain(profile) if setup.dataset == "dream"] or plain(profile)[:1]
+    return [setup for setup in table_rows(profile) if setup.dataset == "dream"] or table_rows(
+        profile
+    )[:1]
 
 
 def _scored(setup: ReaderSetup, seeds: tuple[int, ...]) -> Iterator[Stage]:
@@ -158,7 +160,7 @@ def _scored(setup: ReaderSetup, seeds: tuple[int, ...]) -> Iterator[Stage]:
 
 
 def _attributed(profile: Profile, systems: list[str]) -> Iterator[Stage]:
-    for setup in plain(profile):
+    for setup in table_rows(profile):
         for split in ("train", "test"):
             for seed in attributed_seeds(setup, split):
                 yield from (attributions(setup, system, seed, split) for system in systems)

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lib.batching import pack
 from lib.data.triplet import Triplet, length
 from lib.errors import UserError
 from lib.metrics.embeddings import cosine
+from lib.models.batching import pack
 from lib.models.kernels import inference
 
 SPELLING = "spelling"

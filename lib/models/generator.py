@@ -7,11 +7,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from lib.batching import pack
 from lib.data import Question
 from lib.data.triplet import Row, Triplet, as_prose, length
 from lib.errors import UserError
 from lib.models import selection
+from lib.models.batching import pack
 from lib.models.kernels import inference
 from lib.models.selection import Searches
 

@@ -10,9 +10,9 @@ import transformers
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
-from lib.batching import pack
 from lib.errors import UserError
 from lib.models import pretrained
+from lib.models.batching import pack
 from lib.models.duma import Duma
 from lib.models.inputs import PASSAGE, QUERY, Assembler, Input, Sample
 from lib.models.kernels import float32_inference

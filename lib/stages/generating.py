@@ -18,10 +18,10 @@ from lib.errors import UserError
 from lib.models import selection
 from lib.models.hmd.settings import HmdSettings
 from lib.models.hmd.switches import title
-from lib.schedule import Schedule
 from lib.stages.corpus import Annotate, Corpus
 from lib.stages.job import Job
 from lib.stages.stage import Output, Stage
+from lib.training.schedule import Schedule
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -96,7 +96,7 @@ class TrainGenerator(Stage):
         return f"{name} (seed {self.seed})"
 
     def compute(self, job: Job) -> Output:
-        from lib import training
+        from lib.training import loop as training
 
         triplets, dev = (
             self.corpus.triplets(job, "train"),

@@ -13,10 +13,10 @@ from lib.devices import is_main
 from lib.errors import UserError
 from lib.models.inputs import RIGHT, Sample
 from lib.models.settings import ReaderSettings
-from lib.schedule import Schedule
 from lib.stages.job import Job
 from lib.stages.slices import Slice
 from lib.stages.stage import Output, Stage
+from lib.training.schedule import Schedule
 
 if TYPE_CHECKING:
     from lib.models.reader import Reader
@@ -78,9 +78,9 @@ class TrainReader(Stage):
         return f"{self.reader.encoder.split('/')[-1]}{head} {kind}, seed {self.seed}"
 
     def compute(self, job: Job) -> Output:
-        from lib import training
         from lib.models.reader import Reader, assembler
-        from lib.stages.objective import ReaderObjective
+        from lib.training import loop as training
+        from lib.training.objectives import ReaderObjective
 
         samples = self.questions.samples(assembler(self.reader))
         reader = Reader.new(self.reader, 1 if samples[0].option is None else 2, self.seed)

@@ -14,7 +14,7 @@ from lib.profiles import Profile
 from lib.profiles.distractors import T5
 from lib.records import Record
 from lib.stages.stage import Stage
-from lib.store import Store
+from lib.stages.store import Store
 
 if TYPE_CHECKING:
     from lib.models.generator import Generator
@@ -24,7 +24,7 @@ READERS = {"reader": "baseline", "retrained": "retrained"}
 KINDS = {"reader": "reader", "generator": T5}  # and what to train to get one
 
 
-def shelf() -> Path:
+def models_folder() -> Path:
     """Where `train` keeps its records. Among the book's, new weights under a published key would
     put that model's published scores and attributions out of date."""
     return records.local_folder() / "models"
@@ -33,7 +33,7 @@ def shelf() -> Path:
 def local(*kinds: str) -> list[Record]:
     """The readers and generators whose weights are on this machine, newest first."""
     found = {}
-    for root in (shelf(), records.local_folder()):
+    for root in (models_folder(), records.local_folder()):
         for folder in (one for kind in kinds or KINDS for one in root.glob(f"{kind}-*")):
             with suppress(UserError):
                 if (record := Record.open(folder)).has_local:
@@ -52,7 +52,7 @@ def recipe(profile: Profile, system: str) -> Stage:
     if (name := names.get(system.lower())) is None:
         raise UserError(f"There is no system {system!r}. Choose {', '.join(names.values())}.")
     if name in READERS:
-        setup = plans.plain(profile)[0]
+        setup = plans.table_rows(profile)[0]
         return plans.reader(setup, READERS[name], setup.seeds[0])
     if not profile.distractors.corpora:
         raise UserError("There is no corpus for distractors. Set `dataset` to race or to a file.")
@@ -61,7 +61,10 @@ def recipe(profile: Profile, system: str) -> Stage:
 
 def train(profile: Profile, system: str) -> Record:
     """One model's record, with weights. It is only trained if this machine doesn't have it."""
-    stage, store = recipe(profile, system), Store(shelf(), records.local_folder(), profile.runtime)
+    stage, store = (
+        recipe(profile, system),
+        Store(models_folder(), records.local_folder(), profile.runtime),
+    )
     record = store.find(stage)
     return record if record and record.has_local else store.redo(stage)
 
@@ -99,7 +102,7 @@ def _load(loader: Any, source: str, kind: str) -> Any:
 
 def _source(name: str, kind: str) -> str:
     """The folder of weights, or the hub name, that `name` stands for."""
-    roots = records.local_folder(), shelf(), records.published_folder()
+    roots = records.local_folder(), models_folder(), records.published_folder()
     path = Path(name).expanduser().absolute()
     named = [root / f"{start}{name}" for root in roots for start in ("", "reader-", "generator-")]
     found = [Record.open(one) for one in (path, *named) if (one / "record.json").is_file()]

@@ -5,9 +5,10 @@ from html import escape
 
 import numpy as np
 
-from lib import pictures, records, tables
+from lib import records
 from lib.attribution import Explanation
-from lib.pictures import letter
+from lib.report import pictures, tables
+from lib.report.pictures import letter
 from lib.tools.explaining import Explained
 
 STYLE = """
@@ -92,7 +93,7 @@ def html(found: Sequence[Explained], title: str, model: str) -> str:
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(title)}</title><style>{STYLE}"
-        f"{(records.LIB / 'page.css').read_text(encoding='utf-8')}</style></head><body>"
+        f"{(records.LIB / 'report/page.css').read_text(encoding='utf-8')}</style></head><body>"
         f"<h1>{escape(title)}</h1><p>{summary(found)} Reader: <code>{escape(model)}</code>.</p>"
         "<p>A cell is the logit that an option loses when that paragraph is erased. It is "
         "illogical if it supports a wrong option or opposes a right one, and the most illogical "

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 from lib import records
-from lib.claims import distractors as claims
-from lib.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
-from lib.experiments import generators, overlap
 from lib.experiments.lab import Lab
-from lib.experiments.overlap import Row
 from lib.models.hmd.switches import ABLATIONS, SYSTEMS
+from lib.report.chapters import generators, overlap
+from lib.report.chapters.overlap import Row
+from lib.report.claims import distractors as claims
+from lib.report.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
 
 QUESTIONS = pd.DataFrame({"id": range(40), "passage": [f"p{n // 2}" for n in range(40)]})
 EASE = np.random.default_rng(0).integers(0, 1000, 20).repeat(2)  # shared by all systems

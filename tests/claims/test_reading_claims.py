@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 
 from lib import attribution, profiles
-from lib.claims import reading
-from lib.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
 from lib.config import digest
-from lib.experiments import accuracy, logic, plans, scale
-from lib.experiments.accuracy import Column
+from lib.experiments import plans
+from lib.report.chapters import accuracy, logic, scale
+from lib.report.chapters.accuracy import Column
+from lib.report.claims import reading
+from lib.report.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
 
 N = 1500
 HARDNESS, NEGATION = np.random.default_rng(0).random(N), np.arange(N) % 2 == 0
@@ -205,7 +206,7 @@ def test_a_run_at_chance_is_flagged_in_the_table():
 
 
 def test_the_paper_profile_fills_all_eleven_columns():
-    rows = plans.plain(profiles.load("paper"))
+    rows = plans.table_rows(profiles.load("paper"))
     gains = {
         column: accuracy.paper_gain(column, encoder="BERT-base")
         for row in rows

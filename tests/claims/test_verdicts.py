@@ -1,8 +1,15 @@
 import numpy as np
 import pytest
 
-from lib.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED, Check, Claim
 from lib.metrics.intervals import Estimate
+from lib.report.claims.verdicts import (
+    INCONCLUSIVE,
+    NOT_SUPPORTED,
+    NOT_TESTED,
+    SUPPORTED,
+    Check,
+    Claim,
+)
 
 
 def between(low, high):

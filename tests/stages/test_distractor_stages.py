@@ -14,7 +14,7 @@ from lib.metrics.generation import corpus_scores
 from lib.models.generator import Generator
 from lib.stages.corpus import Corpus, Source
 from lib.stages.job import Job
-from lib.store import Store
+from lib.stages.store import Store
 
 PART = ("distractor_data", "distractor_results", "ablations")
 SMOKE = profiles.load("smoke").distractors

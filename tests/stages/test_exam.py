@@ -9,9 +9,10 @@ import pytest
 
 from lib import data
 from lib.data import Question
-from lib.experiments import exam, exam_plan
+from lib.experiments import exam_plan
 from lib.experiments.exam_plan import OTHER, OWN
 from lib.experiments.lab import Lab
+from lib.report.chapters import exam
 from lib.stages.exam import fooled, mark, plain, pose, strangers
 from lib.stages.reading import TrainReader
 from lib.stages.stage import Output

@@ -11,10 +11,10 @@ from lib.experiments import plans
 from lib.models.inputs import RIGHT, WRONG
 from lib.models.reader import Reader, assembler
 from lib.models.settings import ReaderSettings
-from lib.stages.objective import ReaderObjective
 from lib.stages.reading import Measure
 from lib.stages.slices import Rule, Slice
-from lib.store import Store
+from lib.stages.store import Store
+from lib.training.objectives import ReaderObjective
 
 TINY = ReaderSettings(encoder="tiny", dropout=False)
 

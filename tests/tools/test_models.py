@@ -6,7 +6,7 @@ import pytest
 from lib import data, records
 from lib.errors import UserError
 from lib.experiments.lab import Lab
-from lib.store import Store
+from lib.stages.store import Store
 from lib.tools import models
 from tests.support import mcqbook, scores
 
@@ -56,7 +56,7 @@ def test_training_a_published_reader_leaves_its_scores_standing(tmp_path, runs, 
     assert mcqbook(*command) == 0
     assert capsys.readouterr() == (f"{name}\n", "")
 
-    shutil.copytree(models.shelf() / name, runs / name)
+    shutil.copytree(models.models_folder() / name, runs / name)
     assert Store(runs, book).find(stage) is None  # which is what the folder of its own prevents
 
 

@@ -13,10 +13,12 @@ import yaml
 from scipy.special import softmax
 
 from lib import attribution, data, records
-from lib.experiments import cases, plans
+from lib.experiments import plans
 from lib.experiments.lab import Lab
+from lib.report.chapters import cases
+from lib.report.widgets import browsing
 from lib.tools import explaining, models
-from lib.widgets import browsing, trying
+from lib.tools.playground import form
 
 NOTEBOOK = records.bundled_book() / "notebooks" / "playground.ipynb"
 
@@ -68,12 +70,12 @@ def test_without_records_the_panels_say_not_run_and_train_nothing(runs):
     lab = Lab.open("smoke")
     for panel in browsing.Figures(lab), browsing.Pager(lab):
         assert "not run" in panel.output.value and "mcqbook run retraining" in panel.output.value
-    assert "no trained reader" in trying.Desk(lab).output.value
+    assert "no trained reader" in form.QuestionForm(lab).output.value
     assert not runs.exists()
 
 
 def test_the_desk_offers_training_and_then_answers(lab):
-    desk, setup = trying.Desk(lab), lab.profile.readers[0]
+    desk, setup = form.QuestionForm(lab), lab.profile.readers[0]
     assert desk.readers.offers.selected_index == 0
     assert "It took 1 min" in desk.readers.offers.children[0].children[1].children[1].value
     desk.readers.full.click()
@@ -97,7 +99,7 @@ def test_the_desk_offers_training_and_then_answers(lab):
 
 
 def test_typed_text_stays_text_and_gets_distractors(names):
-    desk = trying.Desk(Lab.open("smoke"))
+    desk = form.QuestionForm(Lab.open("smoke"))
     desk.passage.value, desk.options.value = "<img src=x> costs $1\n\nor $2", "<img src=y>\n$2"
     assert len(desk.switches.children) == 2 and desk.answer.options == ("unknown", "A", "B")
     assert "<img" not in desk.output.value and "&lt;img src=y&gt;" in desk.output.value

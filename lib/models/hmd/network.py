@@ -6,15 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
+from lib.losses import article_similarity_loss, row_loss
 from lib.models.hmd.batch import PAD, Batch
 from lib.models.hmd.bilstm import LSTM
 from lib.models.hmd.decoders import Decoders, Memory, State
 from lib.models.hmd.encoder import Encoder, Encoding, FlatEncoder
 from lib.models.hmd.softmax import surprisal
-from lib.models.hmd.switches import Switches, Variant
+from lib.models.hmd.switches import Switches
 
-LAMBDA_DS = 1e-4
-LAMBDA_HCA = 1e-4
 ROW_BLOCK = 8  # finished rows leave in blocks, because a CPU compiles a kernel for each new shape
 
 
@@ -26,17 +25,6 @@ class Forced(NamedTuple):
     h: Tensor
     """[K, B, H] Top-layer states at each row's last step; `o` holds the outputs there."""
     o: Tensor
-
-
-def row_loss(nll: Tensor, ds: Tensor | None, variant: Variant) -> Tensor:
-    """Each row's loss [B], from each decoder's NLL [K, B] and cosine ds [K, B] with the gold.
-
-    The slides reward a decoder's distance from the gold distractor; the released code punishes it.
-    """
-    if ds is None:
-        return nll.mean(0)
-    sigma = {"slides": -1, "released": +1}[variant]
-    return (nll + sigma * LAMBDA_DS * (1 - ds)).mean(0)  # (1/K) Σ_k NLL_k + σ λ_ds (1 − ds_k)
 
 
 class Network(nn.Module):
@@ -126,6 +114,5 @@ class Network(nn.Module):
             ds = cosine_similarity(gold[None].float(), forced.h, dim=-1)  # ds_k = cos(h_gt, h_k)
         loss = row_loss(forced.nll, ds, self.switches.variant)
         if self.switches.co_attention and encoding.Y_last is not None:
-            Y_N = encoding.Y_last[question].float()
-            loss = loss - LAMBDA_HCA * cosine_similarity(forced.o[0] - Y_N, Y_N)
+            loss = loss + article_similarity_loss(forced.o[0], encoding.Y_last[question].float())
         return loss[order.argsort()], forced.nll.mean(0)[order.argsort()]

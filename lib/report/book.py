@@ -1,0 +1,122 @@
+"""Builds the book, and copies its sources out. It is also the book's Sphinx extension."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from lib import profiles, records
+from lib.errors import UserError
+from lib.progress import say
+
+SOURCES = ("_config.yml", "_toc.yml", "book", "notebooks")
+BUILDING = {"MCQBOOK_BUILDING": "1", "MCQBOOK_QUIET": "1"}
+
+
+def build(profile: str = "cpu", output: Path | None = None) -> Path:
+    """Run every chapter in a staging tree, and compile that. Returns the folder of pages."""
+    profiles.load(profile)
+    root = records.book_root()
+    if root.is_relative_to(records.LIB):
+        raise UserError("There is no book here. Make one with `mcqbook init DIR`, and go there.")
+    output = (output or root / "_build").resolve()
+    staging = output / "staging"
+    shutil.rmtree(staging, ignore_errors=True)
+    _copy(root, staging, "records")
+    environment = os.environ | BUILDING | {"MCQBOOK_RUNS": str(records.local_folder())}
+
+    def call(what: str, *command: Any, **variables: str) -> None:
+        done = subprocess.run(
+            [sys.executable, *map(str, command)],
+            env=environment | variables,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise UserError(f"{what} failed:\n{(done.stdout + done.stderr)[-3000:]}")
+        say(f"Done: {what}")
+
+    def execute(notebook: Path) -> None:
+        options = ["-p", "profile", profile, "--cwd", Path.cwd(), "--no-progress-bar"]
+        call(
+            notebook.stem, "-m", "papermill", notebook, notebook, *options, OMP_NUM_THREADS=threads
+        )
+        _drop_injected_cell(notebook)
+
+    # The walk-throughs train, so they start first.
+    chapters = sorted(staging.glob("notebooks/*.ipynb"), key=lambda p: "walkthrough" not in p.stem)
+    threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, (os.cpu_count() or 2) // 2))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(execute, chapters))
+    jupyter_book = ["-c", "from jupyter_book.cli.main import main; main()", "build", staging]
+    call(
+        "compiling",
+        *jupyter_book,
+        "--warningiserror",
+        "--keep-going",
+        "--quiet",
+        MCQBOOK_STAGED="1",
+    )
+    shutil.rmtree(output / "html", ignore_errors=True)
+    return (staging / "_build" / "html").rename(output / "html")
+
+
+def init(folder: Path) -> None:
+    """Copy the book's sources and published records into a new or empty folder."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} is not an empty folder. Choose a new one.")
+    try:
+        _copy(records.bundled_book(), folder)
+    except OSError as error:
+        raise UserError(f"Can't write {folder}: {error}.") from error
+
+
+def _copy(root: Path, target: Path, *without: str) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for name in SOURCES:
+        if (root / name).is_dir():
+            shutil.copytree(
+                root / name, target / name, ignore=shutil.ignore_patterns(".*", *without)
+            )
+        else:
+            shutil.copy(root / name, target)
+
+
+def _drop_injected_cell(path: Path) -> None:
+    import nbformat
+
+    notebook = nbformat.read(path, as_version=4)
+    notebook.cells = [c for c in notebook.cells if "injected-parameters" not in c.metadata.tags]
+    nbformat.write(notebook, path)
+
+
+def setup(app: Any) -> dict[str, bool]:
+    """Make plain `jupyter-book build .` read records and never compute them."""
+    os.environ.update(BUILDING)
+    style = (records.LIB / "report/page.css").read_text(encoding="utf-8")
+
+    def configure(app: Any, config: Any) -> None:
+        if os.environ.get("MCQBOOK_STAGED"):
+            config.nb_execution_mode = "off"
+
+    def add_style(app: Any, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
+        context["metatags"] = context.get("metatags", "") + f"<style>{style}</style>"
+
+    app.add_html_math_renderer("mathml", (_mathml, None), (_mathml, None))
+    app.connect("config-inited", configure, priority=100)
+    app.connect("html-page-context", add_style)
+    return {"parallel_read_safe": True}
+
+
+def _mathml(writer: Any, node: Any) -> None:
+    """Write a formula as MathML, which browsers show with no script and no network."""
+    from docutils.nodes import SkipNode
+    from latex2mathml.converter import convert
+
+    block = node.tagname == "math_block"
+    formula = convert(node.astext(), display="block" if block else "inline")
+    writer.body.append(f'<div class="math">{formula}</div>' if block else formula)
+    raise SkipNode

@@ -1,0 +1,1 @@
+"""Each chapter's tables and sentences, made from the numbers of `lib.experiments`."""

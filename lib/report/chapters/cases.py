@@ -1,0 +1,140 @@
+"""Single questions and their attributions, and what marks the illogical ones."""
+
+from string import ascii_uppercase
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lib import attribution, data
+from lib.attribution import Explanation
+from lib.data import Question
+from lib.errors import UserError
+from lib.experiments import plans
+from lib.experiments.lab import Lab
+from lib.metrics.intervals import Estimate, bootstrap, weighted_mean
+from lib.profiles.readers import ReaderSetup
+from lib.report.chapters import logic
+from lib.report.chapters.accuracy import SYSTEMS, title
+
+LENGTH_BINS = 5
+
+
+class Case(NamedTuple):
+    """A question, and each reader's explanation of it. `option` is set if it was judged alone."""
+
+    question: Question
+    explanations: dict[str, Explanation]
+    option: int | None = None
+
+    @property
+    def label(self) -> int:
+        """The index of the correct logit."""
+        correct = self.question.correct
+        return correct[0] if self.option is None else int(self.option not in correct)
+
+
+def readable_split(setup: ReaderSetup) -> str:
+    """ "test" if the benchmark's text is on this machine, else the bundled "sample"."""
+    return "test" if data.available(setup.dataset) else "sample"
+
+
+def cases(lab: Lab, setup: ReaderSetup, split: str, seed: int | None = None) -> list[Case]:
+    """The attributed questions of "test" or the "sample", the baseline's most illogical first."""
+    found: dict[tuple[str, int], dict[str, Explanation]] = {}
+    for system in ("baseline", "retrained"):
+        stage = plans.attributions(setup, system, setup.seeds[0] if seed is None else seed, split)
+        samples, whole = lab.table(stage), lab.table(stage, "attributions")
+        if samples is None or whole is None:
+            continue
+        ranked = samples.assign(a=whole["attributions"]).sort_values("score", ascending=False)
+        for name, option, logits, a in ranked[["id", "option", "logits", "a"]].to_numpy():
+            explanation = Explanation(logits, a.reshape(-1, len(logits)))
+            found.setdefault((name, option), {})[SYSTEMS[system]] = explanation
+    if not found:
+        return []
+    questions = {q.id: q for q in data.load(stage.questions.dataset, stage.questions.split)}
+    return [
+        Case(questions[name], explanations, None if option < 0 else option)
+        for (name, option), explanations in found.items()
+    ]
+
+
+def example(lab: Lab, setup: ReaderSetup, position: int, readers: list[str]) -> list[Case]:
+    """The test question at a position, as these readers explain it; [] if they are not run."""
+    questions = data.load(setup.dataset, plans.held_out(setup)[-1])
+    if position >= len(questions):
+        raise UserError(f"example can't be {position}: there are {len(questions)} test questions.")
+    return [
+        case._replace(explanations={name: case.explanations[name] for name in readers})
+        for case in cases(lab, setup, "test")
+        if case.question == questions[position] and case.explanations.keys() >= set(readers)
+    ][:1]
+
+
+def summary(case: Case) -> str:
+    """Each reader's answer and illogical score, in words."""
+    return " ".join(
+        f"{name}: answers {'rightly' if logits.argmax() == case.label else 'wrongly'}, "
+        f"with an illogical score of {attribution.illogical_score(a, case.label):.2f}."
+        for name, (logits, a) in case.explanations.items()
+    )
+
+
+def reading(case: Case) -> str:
+    """How to read the first reader's most illogical cell."""
+    a = next(iter(case.explanations.values())).attributions
+    wrong = attribution.illogical(a, case.label)
+    if not wrong.any():
+        return "Here every paragraph pushes the right way."
+    i, j = np.unravel_index(wrong.argmax(), a.shape)
+    name = ascii_uppercase[j] if case.option is None else ("true", "false")[j]
+    push = "opposes the right option" if j == case.label else "supports a wrong option"
+    return (
+        f"Read a row as what one paragraph does to each option. Erasing paragraph {i + 1} "
+        f"{'raises' if j == case.label else 'lowers'} the logit of {name} by "
+        f"{wrong[i, j]:.2f}, so that paragraph {push}."
+    )
+
+
+def negation_excess(tables: list[pd.DataFrame]) -> Estimate | None:
+    """How much higher passages with negation or transition words score than others of like
+    length, as a percentage of the mean score."""
+
+    def statistic(table: pd.DataFrame, weight: np.ndarray) -> np.ndarray:
+        # The slope of score on the mark, once each length bin's own rate of marks is taken out.
+        bins, marked = logic.equal_bins(table["length"], LENGTH_BINS), table["negation"].to_numpy()
+        covariance = variance = np.zeros(len(weight))
+        for inside in (bins == n for n in np.unique(bins)):
+            yes, no = weight @ (inside & marked), weight @ (inside & ~marked)
+            with_words = weighted_mean(table["score"], weight, inside & marked)
+            without = weighted_mean(table["score"], weight, inside & ~marked)
+            information = yes * no / (yes + no).clip(min=1)
+            covariance = covariance + information * np.nan_to_num(with_words - without)
+            variance = variance + information
+        return 100 * covariance / variance.clip(min=1e-9) / weighted_mean(table["score"], weight)
+
+    return bootstrap(statistic, tables) if tables and tables[0]["negation"].nunique() > 1 else None
+
+
+def negation(lab: Lab) -> pd.DataFrame:
+    """The baseline's mean illogical score by length, with and without such words."""
+    rows = []
+    for setup in plans.case_rows(lab.profile):
+        tables = logic.baselines(lab, setup, "test")
+        if not tables:
+            continue
+        table = tables[0].assign(score=np.mean([one["score"] for one in tables], axis=0))
+        for _, part in table.groupby(logic.equal_bins(table["length"], LENGTH_BINS)):
+            marked, others = part[part["negation"]], part[~part["negation"]]
+            rows.append(
+                {
+                    "Data": title(lab, setup),
+                    "Tokens": f"{part['length'].min()} to {part['length'].max()}",
+                    "Questions with": len(marked),
+                    "Questions without": len(others),
+                    "Score with": marked["score"].mean(),
+                    "Score without": others["score"].mean(),
+                }
+            )
+    return pd.DataFrame(rows)

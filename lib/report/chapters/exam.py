@@ -1,0 +1,177 @@
+"""How often each source of distractors fools a reader, and what it draws on."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lib.experiments import exam_plan
+from lib.experiments.exam_plan import OTHER, OWN, READERS
+from lib.experiments.lab import Lab
+from lib.metrics import intervals
+from lib.metrics.intervals import Estimate
+from lib.models.selection import MAX_OVERLAP
+from lib.report.chapters import overlap
+from lib.report.chapters.accuracy import NOT_RUN
+from lib.stages.exam import fooled
+
+Sheets = dict[tuple[str, str], pd.DataFrame | None]
+"""Each question's outcome, by reader and source. None where that has not been run."""
+
+
+def sheets(lab: Lab) -> Sheets:
+    """Every sitting's marks. `known` questions are those answered rightly in the original form."""
+    stages = exam_plan.sittings(lab.profile)
+    found: Sheets = {}
+    for (reader, source), stage in stages.items():
+        table, own = lab.table(stage, "questions"), lab.table(stages[reader, OWN], "questions")
+        support = lab.table(stage, "support")
+        if table is None or own is None or support is None:
+            found[reader, source] = None
+            continue
+        pairs = zip(support["support"], table["valid"], strict=False)
+        drawn = [x[1:][valid].mean() if valid.any() else np.nan for x, valid in pairs]
+        found[reader, source] = table[["id", "passage"]].assign(
+            known=own["known"],
+            fooled=100.0 * fooled(table),
+            unlike=100.0 * fooled(table, MAX_OVERLAP),
+            copies=100 * table["copy"].map(np.mean),
+            support=pd.Series(drawn),
+        )
+    return found
+
+
+def _mean(sheet: pd.DataFrame, values: pd.Series, among: Any = True) -> Estimate | None:
+    """The mean where `among` is true and there is a value; None if that is nowhere."""
+    if not (chosen := values.notna() & among).any():
+        return None
+    return intervals.bootstrap(
+        lambda _, weight: intervals.weighted_mean(values.fillna(0), weight, chosen), [sheet]
+    )
+
+
+def _name(source: str) -> str:
+    return source.capitalize() if source in (OWN, OTHER) else source
+
+
+def fooling(found: Sheets) -> pd.DataFrame:
+    """How often the baseline reader is fooled."""
+    rows: list[dict[str, Any]] = []
+    for (reader, source), sheet in found.items():
+        if reader == READERS[0]:
+            rows.append({"Distractors": _name(source), "Fooled": NOT_RUN})
+            if sheet is not None:
+                rows[-1] |= {
+                    "Fooled": _mean(sheet, sheet["fooled"], sheet["known"]),
+                    "By one unlike the answer": sheet["unlike"][sheet["known"]].mean(),
+                    "On all questions": _mean(sheet, sheet["fooled"]),
+                    "Copies": sheet["copies"].mean(),
+                }
+    return pd.DataFrame(rows)
+
+
+def support(found: Sheets) -> pd.DataFrame:
+    """Each reader's largest attribution to a distractor, beside that to an unrelated one."""
+    rows: dict[str, dict[str, Any]] = {}
+    for (reader, source), sheet in found.items():
+        row, other = rows.setdefault(source, {"Distractors": _name(source)}), found[reader, OTHER]
+        row[reader.capitalize()] = NOT_RUN if sheet is None else sheet["support"].mean()
+        row[f"{reader.capitalize()}, over unrelated"] = (
+            None
+            if sheet is None or other is None or source == OTHER
+            else _mean(sheet, sheet["support"] - other["support"])
+        )
+    return pd.DataFrame(rows.values())
+
+
+def retraining(found: Sheets) -> pd.DataFrame:
+    """Both readers, on the questions that both know."""
+    rows: list[dict[str, Any]] = []
+    for source in dict.fromkeys(source for _, source in found if source != OWN):
+        before, after = (found[reader, source] for reader in READERS)
+        rows.append({"Distractors": _name(source), "Change": NOT_RUN})
+        if before is not None and after is not None:
+            both = before["known"] & after["known"]
+            rows[-1] |= {
+                "Questions": int(both.sum()),
+                "Baseline": before["fooled"][both].mean(),
+                "Retrained": after["fooled"][both].mean(),
+                "Change": _mean(before, after["fooled"] - before["fooled"], both),
+            }
+    columns = ["Distractors", "Questions", "Baseline", "Retrained", "Change"]
+    return pd.DataFrame(rows, columns=columns, dtype=object)
+
+
+def ranking(lab: Lab, found: Sheets) -> pd.DataFrame:
+    """The systems that have both numbers, those that fool the baseline most often first."""
+    rows = [
+        {"System": system, "Fooled": rate, "Mean BLEU": bleu}
+        for system, rate in fooling(found).reindex(columns=["Distractors", "Fooled"]).to_numpy()
+        if system in exam_plan.systems(lab.profile) and isinstance(rate, Estimate)
+        if (bleu := overlap.estimate(lab, overlap.Row(system)))
+    ]
+    return pd.DataFrame(sorted(rows, key=lambda row: -row["Fooled"].value))
+
+
+def agreement(ranked: pd.DataFrame) -> str:
+    """In a sentence or two, whether BLEU and the reader put the systems in the same order."""
+    gaps = [
+        (a["Fooled"] - b["Fooled"], a["Mean BLEU"] - b["Mean BLEU"])
+        for a, b in combinations(ranked.to_dict("records"), 2)
+    ]
+    if not gaps:
+        return "Fewer than two systems have been run, so there is no order to compare."
+    clear = [pair for pair in gaps if all(gap.low > 0 or gap.high < 0 for gap in pair)]
+    same, surely = (sum(a.value * b.value > 0 for a, b in some) for some in (gaps, clear))
+    text = f"BLEU and the reader agree on the order of {same} of the {len(gaps)} pairs of systems. "
+    if not clear:
+        return text + "In no pair do both intervals leave out zero, so that may be chance."
+    return text + f"Both intervals leave out zero in {len(clear)}; they agree on {surely} of those."
+
+
+def answer(found: Sheets) -> str:
+    """The chapter's question, answered from the baseline's sittings."""
+    rates = {
+        source: rate
+        for (reader, source), sheet in found.items()
+        if reader == READERS[0] and sheet is not None
+        if (rate := _mean(sheet, sheet["fooled"], sheet["known"]))
+    }
+    floor, _ = rates.pop(OTHER, None), rates.pop(OWN, None)
+    if not rates or floor is None:
+        return "The runs that would answer this are missing."
+    best = max(rates, key=lambda name: rates[name].value)
+    above = [name for name, rate in rates.items() if (rate - floor).low > 0]
+    return (
+        f"The highest rate of any system is {best}'s: it fools the reader on "
+        f"**{rates[best]:.0f}** percent of the questions that the reader otherwise gets right. "
+        f"Distractors taken from other questions do so on {floor:.0f} percent. "
+        f"Measurably above that floor: {', '.join(above) or 'no system'}. "
+        "A distractor that only rewords the answer counts too, so these rates may be too high."
+    )
+
+
+def signs(table: pd.DataFrame, column: str, below: str, above: str) -> str:
+    """In words, the rows whose interval in a column lies below zero, and those above."""
+    rows = [(r["Distractors"], r.get(column)) for r in table.to_dict("records")]
+    found = {name: x for name, x in rows if isinstance(x, Estimate)}
+    sides = {
+        above: [name for name, x in found.items() if x.low > 0],
+        below: [name for name, x in found.items() if x.high < 0],
+    }
+    said = " ".join(f"{text}: {', '.join(names)}." for text, names in sides.items() if names)
+    return said or "No difference can be told from zero." * bool(found)
+
+
+def slice_note(lab: Lab, found: Sheets) -> str:
+    """Which reader sat which questions."""
+    if not (stage := exam_plan.sittings(lab.profile).get((READERS[0], OWN))):
+        return "This profile has no reader for the main corpus's dataset."
+    note = f"Reader: {stage.model.title()}. Questions: {stage.questions.describe()}."
+    if (own := found[READERS[0], OWN]) is not None:
+        note += (
+            f" It sat {len(own):,}, of which it knows {own['known'].sum():,}; "
+            f"{min(stage.attributed, len(own))} are attributed."
+        )
+    return note

@@ -1,0 +1,207 @@
+"""Part II's tables, with a row for each generator and for the two trivial rules."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lib.experiments import distractor_plans
+from lib.experiments.distractor_plans import COMPARED, TRIVIAL
+from lib.experiments.lab import Lab
+from lib.metrics.intervals import Estimate
+from lib.profiles.distractors import T5
+from lib.report.chapters import overlap
+from lib.report.chapters.accuracy import NOT_RUN
+from lib.report.chapters.overlap import BLEU, MEAN_BLEU, SIMILARITY, UNSELECTED, Measure, Row
+
+WORDS = (*BLEU, "ROUGE-L")
+MEANING = ("METEOR (NLTK)", "EmbAvg", "GreedyMatch", "VecExtrema", "BERT-CS")
+PERPLEXITIES = {
+    "perplexity": "Perplexity",
+    "shuffled_perplexity": "Wrong article",
+    "unigram_perplexity": "Unigram",
+}
+
+
+def systems(lab: Lab, corpus: str) -> list[Row]:
+    """A corpus's rows."""
+    names = distractor_plans.systems(lab.profile.distractors, corpus)
+    return [Row(name, corpus) for name in (*names, *TRIVIAL)]
+
+
+def ablations(lab: Lab) -> list[Row]:
+    """HMD-Net and its ablations."""
+    return [Row(name) for name in ("HMD-Net", *lab.profile.distractors.ablations, *TRIVIAL)]
+
+
+def variants() -> list[Row]:
+    """HMD-Net in both designs."""
+    return [Row("HMD-Net", None, "slides"), Row("HMD-Net", None, "released"), *map(Row, TRIVIAL)]
+
+
+def _name(row: Row) -> dict[str, Any]:
+    return {"System": overlap.label(row.system) + f", {row.variant}" * bool(row.variant)}
+
+
+def _score(lab: Lab, row: Row, measure: Measure) -> Any:
+    values = [overlap.draws(record, measure)[0] for record in overlap.records(lab, row)]
+    return float(np.mean(values)) if values else NOT_RUN
+
+
+def _beside(lab: Lab, row: Row, measure: Measure) -> Any:
+    ours, theirs = _score(lab, row, measure), overlap.slides(lab, row, measure)
+    return ours if np.isnan(theirs) else (ours, theirs)
+
+
+def scores(lab: Lab, rows: Iterable[Row], metrics: Sequence[str], position: int) -> pd.DataFrame:
+    """One position's scores. The word-overlap ones are pairs: ours, then the slides'."""
+    cell = _beside if metrics == WORDS else _score
+    return pd.DataFrame(
+        _name(row) | {m: cell(lab, row, Measure((m,), (position,))) for m in metrics}
+        for row in rows
+    )
+
+
+def not_comparable(lab: Lab, corpus: str) -> pd.DataFrame:
+    """The slides' own values for the five metrics that we can't compute as they did."""
+    metrics = [metric.removesuffix(" (NLTK)") for metric in MEANING]
+    table = pd.DataFrame(
+        _name(row)
+        | {"Distractor": p}
+        | {m: overlap.slides(lab, row, Measure((m,), (p,))) for m in metrics}
+        for row in systems(lab, corpus)
+        for p in (1, 2, 3)
+    )
+    return table.dropna()
+
+
+def overview(lab: Lab, rows: Iterable[Row], measure: Measure = MEAN_BLEU) -> pd.DataFrame:
+    """Each row's estimate, and the slides' value."""
+    return pd.DataFrame(
+        _name(row)
+        | {"Ours": overlap.estimate(lab, row, measure), "Slides": overlap.slides(lab, row, measure)}
+        for row in rows
+    )
+
+
+def similarity(lab: Lab) -> pd.DataFrame:
+    """Each pair's Jaccard index; then their mean and the duplicates without the selection."""
+    repeats = Measure(("duplicates",), (), "rank")
+    names = [name for name in COMPARED if name in lab.profile.distractors.systems]
+    return pd.DataFrame(
+        _name(row)
+        | {pair: _beside(lab, row, Measure((pair,), ())) for pair in SIMILARITY.metrics}
+        | {"Mean": _beside(lab, row, SIMILARITY), "Unselected": _score(lab, row, UNSELECTED)}
+        | {"Duplicates, unselected": _score(lab, row, repeats)}
+        for row in map(Row, (*names, *TRIVIAL))
+    )
+
+
+def sanity(lab: Lab, rows: Iterable[Row]) -> pd.DataFrame:
+    """Whether each generator learnt anything, and how often it copies or repeats."""
+    lines = []
+    for row in rows:
+        line = _name(row) | dict.fromkeys([*PERPLEXITIES.values(), "Distinct"])
+        for run in [] if row.system in TRIVIAL else overlap.runs(lab, row)[:1]:
+            dev, test = lab.record(run.perplexity), lab.record(run.outputs)
+            line |= {text: dev.summary[k] if dev else NOT_RUN for k, text in PERPLEXITIES.items()}
+            line["Distinct"] = test.summary["distinct"] if test else NOT_RUN
+        line["Copies"] = _score(lab, row, Measure(("copies answer",)))
+        lines.append(line | {"Duplicates": _score(lab, row, Measure(("duplicates",), ()))})
+    return pd.DataFrame(lines)
+
+
+def failed_checks(lab: Lab, rows: Iterable[Row]) -> str:
+    """Which generators fail a sanity check, in words."""
+    failures: dict[str, list[str]] = {}
+    checked = False
+    for row in (row for row in rows if row.system not in TRIVIAL):
+        run = overlap.runs(lab, row)[0]
+        if (dev := lab.record(run.perplexity)) and (test := lab.record(run.outputs)):
+            checked = True
+            for text, failed in (
+                ("No better than the unigram model", not dev.summary["beats_unigram"]),
+                ("No worse with the wrong article", not dev.summary["uses_article"]),
+                ("The same first distractor for half the questions", test.summary["flagged"]),
+            ):
+                if failed:
+                    failures.setdefault(text, []).append(row.system)
+    passed = "Every generator that was run passes the three checks." if checked else ""
+    return " ".join(f"{text}: {', '.join(names)}." for text, names in failures.items()) or passed
+
+
+def copying(table: pd.DataFrame) -> str:
+    """From an `overview`: how copying the answer compares with the generators."""
+    found = {name: x for name, x in table[["System", "Ours"]].to_numpy() if isinstance(x, Estimate)}
+    copy, _ = (found.pop(overlap.label(rule), None) for rule in TRIVIAL)
+    if copy is None or not found:
+        return ""
+    better, worse = (sum(((x - copy) * sign).low > 0 for x in found.values()) for sign in (1, -1))
+    return (
+        f"Copying the right answer, which makes no distractor at all, has a mean BLEU of "
+        f"{copy:.1f}. It measurably beats {worse} of {len(found)} generators, and loses to "
+        f"{better or 'none'}."
+    )
+
+
+def noise(lab: Lab) -> str:
+    """HMD-Net's seeds, and the margin that they add."""
+    values = [overlap.draws(one, MEAN_BLEU)[0] for one in overlap.records(lab, Row("HMD-Net"))]
+    if (spread := overlap.spread(lab, MEAN_BLEU)) is None:
+        return (
+            "Fewer than two seeds of HMD-Net have been run, so these intervals cover passages "
+            "only, and no claim can be supported. Set `seeds` to two or more."
+        )
+    return (
+        f"HMD-Net's {len(values)} seeds have mean BLEUs of {', '.join(f'{x:.2f}' for x in values)}."
+        f" By that alone, two single runs must differ by {1.96 * 2**0.5 * spread:.2f} to count."
+    )
+
+
+def setting(lab: Lab) -> str:
+    """How the generators were trained, and what stands in for what."""
+    setup = lab.profile.distractors
+    text = (
+        f"HMD-Net has width {setup.width} and a vocabulary of {setup.vocabulary:,} words, is "
+        f"trained for {setup.steps:,} updates of {setup.batch} rows, and searches with a beam of "
+        f"{setup.beam}."
+    )
+    if not any(setup.overrides.values()):
+        text += " The other LSTM systems get the same."
+    text += stand_in(lab)
+    if T5 in setup.systems:
+        text += (
+            f" T5 is `{setup.pretrained}`, fine-tuned for {setup.pretrained_steps:,} updates of "
+            f"{setup.pretrained_batch} rows."
+        )
+    return text
+
+
+def stand_in(lab: Lab) -> str:
+    """A sentence to append, if the frozen encoder is not the paper's."""
+    frozen = Path(lab.profile.distractors.frozen_encoder).name
+    return f" `{frozen}` stands in for BERT throughout Part II." * (frozen != "bert-base-uncased")
+
+
+def precisions(lab: Lab, rows: Iterable[Row]) -> str:
+    """Which systems were trained in which precision, if that is not the same for all."""
+    names: dict[str, dict[str, None]] = {}
+    for row in (row for row in rows if row.system not in TRIVIAL):
+        for record in filter(None, (lab.record(run.model) for run in overlap.runs(lab, row))):
+            names.setdefault(record.summary["precision"], {})[row.system] = None
+    if len(names) < 2:
+        return ""
+    groups = "; ".join(f"{', '.join(found)} in {precision}" for precision, found in names.items())
+    return f"The systems differ in precision too, which no interval covers: {groups}."
+
+
+def designs(lab: Lab) -> str:
+    """Whether the slides' design and the released one can be told apart."""
+    slides, released, *_ = variants()
+    if (gap := overlap.lead(lab, slides, released)) is None:
+        return "Both designs must be run before they can be compared."
+    ahead = "the slides' is ahead" if gap.low > 0 else "the released one is ahead"
+    reading = "these runs can't tell them apart" if gap.low <= 0 <= gap.high else ahead
+    return f"In mean BLEU, the slides' design minus the released one is {gap:+.2f}: {reading}."

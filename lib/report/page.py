@@ -1,0 +1,225 @@
+"""What a chapter's cells call: checked parameters in; tables, figures and verdicts out.
+
+Each output is HTML or Markdown, so it looks the same in JupyterLab and in the book.
+"""
+
+import ast
+import inspect
+import os
+import tempfile
+import textwrap
+from collections.abc import Callable, Iterable
+from html import escape
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+from IPython import get_ipython
+from IPython.display import HTML, Markdown, display
+from pydantic import Field
+
+from lib import experiments, profiles
+from lib.experiments.lab import Lab
+from lib.report import plots, tables
+from lib.report.claims.verdicts import NOT_SUPPORTED, NOT_TESTED, Check, Claim
+from lib.stages.store import Store
+
+Bins = Annotated[int, Field(ge=2, le=1000)]
+STYLE = Path(__file__).with_name("page.css")
+
+
+def building() -> bool:
+    """Whether the book is being built, which only ever reads records."""
+    return bool(os.environ.get("MCQBOOK_BUILDING"))
+
+
+class Page:
+    """A chapter, given its name and every one of its parameters.
+
+    `profile` and `mode` choose the lab. `settings`, and any other parameter that isn't None,
+    change the profile. Those that only the chapter uses are listed with their types in `own`,
+    and come back checked in `page.own`. A `live` chapter trains even while the book is built.
+    """
+
+    def __init__(
+        self, name: str, own: dict[str, Any] | None = None, live: bool = False, **parameters: Any
+    ) -> None:
+        profiles.check_names(_injected(), list(parameters))
+        self.name = name
+        self.own = {
+            key: profiles.coerce(key, parameters.pop(key), kind)
+            for key, kind in (own or {}).items()
+        }
+        profile, mode = parameters.pop("profile"), parameters.pop("mode")
+        more = profiles.coerce("settings", parameters.pop("settings", None) or {}, dict[str, Any])
+        changes = {key: value for key, value in parameters.items() if value is not None} | more
+        self.lab = Lab.open(profile, mode, changes)
+        if building():
+            self.lab.mode = "compute" if live else "read"
+            if live:
+                self._scratch = tempfile.TemporaryDirectory()
+                self.lab.store = Store(Path(self._scratch.name), None, self.lab.profile.runtime)
+        else:
+            display(HTML(f"<style>{STYLE.read_text(encoding='utf-8')}</style>"))
+        if name in experiments.EXPERIMENTS:
+            self.lab.run(name)
+
+    def table(
+        self,
+        frame: pd.DataFrame,
+        caption: str,
+        formats: str | dict[str, str] = ".1f",
+        ours: bool = True,
+        folded: str = "",
+    ) -> None:
+        """Show a table. Unless it is not `ours`, the caption says which records it shows."""
+        body = tables.html(frame, formats) if len(frame) else ""
+        self.html(body, caption, ours, folded)
+
+    def figure(self, plot: Callable[..., Any], *frames: Any, caption: str, alt: str) -> None:
+        """Show `plot(*frames)`. A figure without frames is a diagram."""
+        empty = any(len(frame) == 0 for frame in frames)
+        body = "" if empty else plots.image(plot(*frames), alt, phones=building())
+        self.html(body, caption, bool(frames))
+
+    def html(self, body: str, caption: str = "", ours: bool = True, folded: str = "") -> None:
+        """Show HTML with a caption, perhaps `folded` under a title. No body means missing runs."""
+        body = body or '<p class="not-run">not run</p>'
+        source = self._source('class="not-run"' in body) if ours else ""
+        html = (
+            f'<figure class="mcq">{body}<figcaption>{escape(caption)}{source}</figcaption></figure>'
+        )
+        _show(f"<details><summary>{escape(folded)}</summary>{html}</details>" if folded else html)
+
+    def verdict(self, claim: Claim) -> None:
+        """The claim, its verdict, and its first number."""
+        notes = [escape(claim.reason)]
+        if claim.checks and (first := claim.checks[0]).estimate:
+            spec = f".{first.digits}f"
+            ours = tables.cell(first.estimate, spec)
+            notes.append(f"{escape(first.text)}: <b>{ours}</b> ({claim.seeds}).")
+            if first.paper is not None:
+                notes.append(f"The paper has {tables.cell(first.paper, spec)}.")
+        if claim.verdict == NOT_SUPPORTED and self.lab.profile.name != "paper":
+            notes.append("Smaller models can't refute a result that was obtained with large ones.")
+        _show(
+            f'<div class="mcq verdict {_tone(claim.verdict)}">'
+            f"<p><b>{claim.id}. {escape(claim.text)}.</b> "
+            f"{badge(claim.verdict)}</p><p>{' '.join(notes)}</p></div>"
+        )
+
+    def checks(self, claim: Claim) -> None:
+        """The quantities behind a verdict, and the rule for each."""
+        rows = []
+        for check in claim.checks:
+            spec, found = f".{check.digits}f", check.estimate
+            role = "" if check.role == "claim" else f"<i>{check.role.capitalize()}:</i> "
+            spread = found.detectable if found and found.low != found.high else None
+            numbers = {"Ours": found or "not run", "Paper": check.paper, "Detectable": spread}
+            rows.append(
+                {"Check": tables.Markup(role + escape(check.text) + _small(check.rule))}
+                | {name: _number(x, spec) for name, x in numbers.items() if x is not None}
+                | {"Result": tables.Markup(badge(check.verdict, short=True))}
+            )
+        caption = f"The checks of {claim.id}. Each is judged by where its 95% interval lies."
+        if any("Detectable" in row for row in rows):
+            caption += (
+                " “Detectable” is the smallest true effect that these runs would find four times"
+                " in five."
+            )
+        if any(check.role == "aside" for check in claim.checks):
+            caption += " An aside doesn't count towards the verdict."
+        columns = ["Check", "Ours", "Paper", "Detectable", "Result"]
+        self.table(pd.DataFrame(rows, columns=columns), caption)
+
+    def scoreboard(self, claims: list[Claim]) -> None:
+        """Every claim, linked to its chapter, with its first number and its verdict."""
+        rows = []
+        for claim in claims:
+            first = claim.checks[0] if claim.checks else Check("", None)
+            target = f"{claim.chapter}.{'html' if building() else 'ipynb'}"
+            link = f'<a href="{target}"><b>{claim.id}</b> {escape(claim.text)}</a>'
+            note = claim.reason if claim.verdict == NOT_TESTED else claim.seeds
+            if claim.surprising:
+                note += f". {claim.reason}"
+            rows.append(
+                {
+                    "Claim": tables.Markup(link + _small(first.text)),
+                    "Paper": _number(first.paper, f".{first.digits}f"),
+                    "Ours": _number(first.estimate, f".{first.digits}f"),
+                    "Verdict": tables.Markup(badge(claim.verdict) + _small(note)),
+                }
+            )
+        self.table(
+            pd.DataFrame(rows),
+            "Each claim's first check, with its 95% interval. A verdict also takes in the "
+            "claim's other checks and its controls.",
+        )
+
+    def reproduce(self) -> None:
+        """The command that computes this chapter again."""
+        notebook = f"notebooks/{self.name}.ipynb"
+        options = f"-p profile {self.lab.profile.name} -p mode fresh"
+        say(
+            f"```bash\npapermill {notebook} out.ipynb {options}\n```\n"
+            "Leave out `-p mode fresh` to reuse the records that exist and compute only the rest."
+        )
+
+    def _source(self, incomplete: bool) -> str:
+        kinds = {"published" if record.published else "local" for record in self.lab.used.values()}
+        note = f"From {' and '.join(sorted(kinds))} records of the " if kinds else "The "
+        note += f"<code>{escape(self.lab.profile.name)}</code> profile"
+        if self.lab.profile.name == "smoke":
+            note += ", which tests the code and is not a result"
+        if incomplete:
+            command = self.lab.command(*[self.name] * (self.name in experiments.EXPERIMENTS))
+            note += f". To compute what is not run: <code>{escape(command)}</code>"
+        return f'<span class="source">{note}.</span>'
+
+
+def say(text: str) -> None:
+    """Show Markdown: for prose that holds a result."""
+    display(Markdown(text))
+
+
+def source(*functions: Any) -> None:
+    """Show the library's own code."""
+    say(
+        "```python\n"
+        + "\n\n".join(textwrap.dedent(inspect.getsource(f)) for f in functions)
+        + "```"
+    )
+
+
+def badge(verdict: str, short: bool = False) -> str:
+    """A verdict in its colour."""
+    text = verdict.removesuffix(" at this scale") if short else verdict
+    return f'<span class="badge-verdict {_tone(verdict)}">{text}</span>'
+
+
+def _number(value: Any, spec: str) -> tables.Markup:
+    """A cell with a format of its own, and its interval on a second line."""
+    return tables.Markup(tables.cell(value, spec).replace(" <span", "<br><span"), is_text=False)
+
+
+def _small(text: str) -> str:
+    return f'<span class="source">{escape(text)}</span>'
+
+
+def _tone(verdict: str) -> str:
+    return verdict.removesuffix(" at this scale").replace(" ", "-")
+
+
+def _show(html: str) -> None:
+    display(HTML(tables.no_maths(html)))
+
+
+def _injected() -> Iterable[str]:
+    """The names that papermill set. It only warns about one that the notebook doesn't have."""
+    shell = get_ipython()
+    cells = [c for c in (shell.user_ns["In"] if shell else []) if c.startswith("# Parameters\n")]
+    return [
+        node.id
+        for node in ast.walk(ast.parse(cells[-1] if cells else ""))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    ]

@@ -1,0 +1,48 @@
+"""The README's results, written from the published records: `python -m lib.report.readme`."""
+
+import re
+
+from lib import records
+from lib.experiments.lab import Lab
+from lib.report.claims import scoreboard
+from lib.report.claims.verdicts import Claim
+from lib.report.plots.scoreboard import comparable, effects
+
+BLOCK = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
+
+
+def published() -> Lab:
+    """The `cpu` profile, without any local record."""
+    lab = Lab.open("cpu", "read")
+    lab.store.local = records.published_folder() / "none"
+    return lab
+
+
+def results(lab: Lab, claims: list[Claim]) -> str:
+    """The scoreboard as Markdown."""
+    status = lab.status()
+    done = sum(row["done"] for row in status)
+    partial = f" {done} of the profile's {len(status)} stages have been run." * (done < len(status))
+    lines = [scoreboard.tally(claims) + partial, ""]
+    lines += ["| Claim | Measured | Paper | Ours [95%] | Verdict |", "|---|---|--:|--:|---|"]
+    for claim in claims:
+        verdict = claim.verdict + (f" ({claim.seeds})" if claim.seeds else "")
+        if claim.surprising:
+            verdict += f". {claim.reason}"
+        cells = [f"{claim.id}. {claim.text}", *scoreboard.numbers(claim), verdict]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join([*lines, "", scoreboard.caveats(lab)]) + "\n"
+
+
+def main() -> None:
+    """Rewrite the README's table and figure."""
+    lab, readme = published(), records.book_root() / "README.md"
+    claims = scoreboard.claims(lab)
+    text = BLOCK.sub(lambda _: results(lab, claims), readme.read_text(encoding="utf-8"))
+    readme.write_text(text, encoding="utf-8")
+    if shown := comparable(claims):
+        effects(shown).savefig(readme.parent / "book/_static/headline.png", dpi=110)
+
+
+if __name__ == "__main__":
+    main()

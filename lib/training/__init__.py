@@ -1,0 +1,1 @@
+"""Training: one loop for readers and generators."""
