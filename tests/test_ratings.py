@@ -137,9 +137,16 @@ def test_a_partial_tally_drops_the_whole_unfinished_question(lab, tmp_path):
 def test_filled_sheets_are_never_overwritten(lab, tmp_path):
     path = study(lab, tmp_path / "a", "comparative")[0]
     before = path.read_bytes()
-    message = mcqbook("sheets", "comparative", tmp_path / "a", "--profile=smoke")
-    assert "is not an empty folder" in message
+    (tmp_path / "link").symlink_to(tmp_path / "a")
+    for name in ("a", "new/../a", "link", "new/../link"):
+        message = mcqbook("sheets", "comparative", tmp_path / name, "--profile=smoke")
+        assert "is not an empty folder" in message
     assert path.read_bytes() == before
+
+
+def test_sheets_need_a_corpus(tmp_path):
+    message = mcqbook("sheets", "comparative", tmp_path / "a", "--set", "datasets=dream")
+    assert "no corpus" in message and "\n" not in message
 
 
 def test_the_sign_test():

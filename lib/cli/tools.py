@@ -1,7 +1,6 @@
 """Commands for your own questions: get a model, explain its answers, and write distractors."""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ from typing import Annotated
 import typer
 
 from lib.cli.experiments import AsJson, Changes, ProfileName, open_lab
+from lib.cli.outputs import writable
 from lib.errors import UserError
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="Questions, as CSV or JSON Lines.")]
@@ -49,7 +49,7 @@ def explain(
     from lib.data.sheets import write_text
     from lib.tools import explaining, models, reports
 
-    questions, output = data.read(file), _checked(output, file, ".html", ".jsonl")
+    questions, output = data.read(file), output and writable(output, (".html", ".jsonl"), [file])
     reader, found = models.reader(model), []
     with progress.bar("explain", len(questions)) as bar:
         for one in explaining.explain(reader, questions):
@@ -78,7 +78,8 @@ def distract(
     from lib.tools import distracting, models
     from lib.tools.reports import line
 
-    questions, output = data.read(file, 1), _checked(output, file, ".csv", ".tsv", ".jsonl")
+    questions = data.read(file, 1)
+    output = output and writable(output, (".csv", ".tsv", ".jsonl"), [file])
     written, notes = [], []
     for q, wrong in zip(
         questions, distracting.distract(models.generator(model), questions), strict=True
@@ -99,18 +100,3 @@ def distract(
     sys.stderr.writelines(f"{note}\n" for note in notes)
     if not written:
         raise UserError("No question got a distractor. Fill in the answers, or try another model.")
-
-
-def _checked(output: Path | None, file: Path, *suffixes: str) -> Path | None:
-    """Refuse an output that can't or mustn't be written, before any work is done."""
-    if output is None:
-        return None
-    output = output.expanduser()
-    if output.suffix.lower() not in suffixes:
-        raise UserError(f"{output}: can't tell the format. End it in {' or '.join(suffixes)}.")
-    if os.path.exists(output) and output.samefile(file.expanduser()):
-        raise UserError(f"{output} is the input, which is never overwritten. Choose another name.")
-    folder = next(one for one in output.absolute().parents if os.path.exists(one))
-    if os.path.isdir(output) or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise UserError(f"{output}: can't write a file there. Choose another place.")
-    return output

@@ -139,6 +139,9 @@ def test_a_users_text_stays_text():
     [
         ("distract", "quiz.csv", "is the input"),
         ("distract", "link.csv", "is the input"),
+        ("distract", "new/../quiz.csv", "is the input"),
+        ("explain", "new/../hard.jsonl", "is the input"),
+        ("explain", "new/../link.html", "is the input"),
         ("explain", "report.pdf", ".html or .jsonl"),
         ("explain", "quiz.csv/report.html", "can't write"),
     ],
@@ -146,5 +149,7 @@ def test_a_users_text_stays_text():
 def test_a_bad_output_is_refused_before_the_model_is_looked_for(quiz, command, name, cause):
     before = quiz.read_bytes()
     (quiz.parent / "link.csv").symlink_to(quiz)
+    (quiz.parent / "link.html").symlink_to("link.csv")
+    (quiz.parent / "hard.jsonl").hardlink_to(quiz)
     assert cause in mcqbook(command, quiz, "--model", "none", "--output", quiz.parent / name)
     assert quiz.read_bytes() == before

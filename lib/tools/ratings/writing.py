@@ -1,5 +1,6 @@
 """Blinded, shuffled sheets for raters, and the key that says which system wrote what."""
 
+import os
 import random
 from pathlib import Path
 from string import ascii_uppercase
@@ -30,7 +31,8 @@ def export(
     """
     if protocol not in PROTOCOLS:
         raise UserError(f"There is no protocol {protocol!r}. Choose {' or '.join(PROTOCOLS)}.")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    real = Path(os.path.realpath(folder))  # new/../study doesn't exist until new is made
+    if real.exists() and (not real.is_dir() or any(real.iterdir())):
         raise UserError(f"{folder} is not an empty folder, and may hold ratings. Choose a new one.")
     plan, rng = PROTOCOLS[protocol], random.Random(seed)
     written = _first_distractors(lab, plan.systems)
@@ -67,6 +69,8 @@ def export(
 def _first_distractors(lab: Lab, systems: tuple[str, ...]) -> dict[Triplet, dict[str, str]]:
     """For each test question of the main corpus, each system's first distractor."""
     setup, first = lab.profile.distractors, {}
+    if not setup.corpora:
+        raise UserError("There is no corpus for distractors. Set `dataset` to race or to a file.")
     for system in systems:
         table = lab.table(
             distractor_plans.run(setup, setup.corpora[0], system).outputs, "questions"
