@@ -86,6 +86,7 @@ def sigkill():
 
 def in_processes(*functions):
     """Run each function in a process of its own, forked to save importing torch. Exit codes."""
+    assert not os.environ.get("MCQBOOK_TEST_GPU"), "A process that uses CUDA can't fork."
     processes = [multiprocessing.get_context("fork").Process(target=f) for f in functions]
     for process in processes:
         process.start()
