@@ -2,7 +2,10 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
 from typing import Any
@@ -13,6 +16,8 @@ from lib.errors import UserError
 
 MAX_CHARACTERS = 100_000  # in a passage, a question or an option
 MAX_OPTIONS = len(LETTERS)
+
+FORMATS = (".csv", ".tsv", ".jsonl")
 
 _SHEETS = (".csv", ".tsv")
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # 1.50 stays 1.50
@@ -59,6 +64,17 @@ def write(path: str | Path, questions: Iterable[Question]) -> None:
         raise UserError(
             f"{path}: can't tell which format to write. End it in .csv, .tsv or .jsonl."
         )
+
+
+def numbered(questions: list[Question]) -> list[Question]:
+    """The questions, with those that share an id told apart as in the benchmarks: id#0, id#1."""
+    uses = Counter(question.id for question in questions)
+    numbers = {name: count() for name in uses if uses[name] > 1}
+
+    def unused(name: str) -> str:
+        return next(new for n in numbers[name] if (new := f"{name}#{n}") not in uses)
+
+    return [replace(q, id=unused(q.id)) if q.id in numbers else q for q in questions]
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:

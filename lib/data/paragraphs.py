@@ -5,7 +5,9 @@ import re
 SHORT = 10  # a paragraph of fewer words joins the one before
 LONG = 30  # once a paragraph has more words, the next sentence starts a new one
 
-_STOP = re.compile(r"""[.!?]+["'”’)\]]*(?=\s+["'“‘(\[]*[A-Z0-9]|(?<=[a-z]{2}[.!?])[A-Z])""")
+_STOP = re.compile(  # tried only at the start of a run of stops, or a long run takes minutes
+    r"""(?<![.!?])[.!?]+["'”’)\]]*(?=\s+["'“‘(\[]*[A-Z0-9]|(?<=[a-z]{2}[.!?])[A-Z])"""
+)
 _ABBREVIATION = re.compile(
     r"\b(?:[A-HJ-Z]|[A-Za-z]\.[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|No|vs"
     r"|Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\Z"
@@ -18,17 +20,17 @@ def sentences(text: str, glued: bool = True) -> list[str]:
     RACE often leaves out the space after a stop ("He left.She stayed."). Without `glued`,
     such a word is kept whole.
     """
-    found = []
+    pieces = []
     for line in text.splitlines():
         start = 0
         for stop in _STOP.finditer(line):
             at, end = stop.span()
             abbreviated = stop[0] == "." and _ABBREVIATION.search(line, max(0, at - 4), at)
             if not abbreviated and (glued or line[end].isspace()):
-                found.append(line[start:end].strip())
+                pieces.append(line[start:end].strip())
                 start = end
-        found.append(line[start:].strip())
-    return [sentence for sentence in found if sentence]
+        pieces.append(line[start:].strip())
+    return [sentence for sentence in pieces if sentence]
 
 
 def split(article: str) -> tuple[str, ...]:

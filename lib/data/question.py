@@ -1,8 +1,14 @@
 """A multiple-choice question about a passage."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 from lib.config import digest
+from lib.data.paragraphs import sentences
+from lib.errors import UserError
+
+MAX_PARAGRAPHS = 5_000
+_OTHER_STOPS = re.compile(r"(?<=[。！？।॥؟])(?![。！？।॥؟”’」』）)])")  # Chinese, Hindi, Arabic
 
 
 @dataclass(frozen=True)
@@ -29,3 +35,16 @@ class Question:
     def passage_id(self) -> str:
         """The same for all questions about one passage: what splits and bootstraps draw."""
         return digest(self.paragraphs)[:10]
+
+
+def by_sentence(question: Question) -> Question:
+    """The question with a passage of one block cut into sentences. Any other stays as it is."""
+    if len(question.paragraphs) != 1:
+        return question
+    units = sentences(_OTHER_STOPS.sub("\n", question.paragraphs[0]), glued=False)
+    if len(units) > MAX_PARAGRAPHS:
+        raise UserError(
+            f"Question {question.id!r}: the passage is over the limit of {MAX_PARAGRAPHS:,} "
+            "sentences. Shorten it."
+        )
+    return replace(question, paragraphs=tuple(units) or question.paragraphs)

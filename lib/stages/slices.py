@@ -1,6 +1,7 @@
 """Which questions a stage sees: chosen by length and a fixed order, never by result."""
 
 from collections.abc import Container
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import PositiveInt
@@ -34,12 +35,27 @@ class Slice(Config):
     split: Literal["train", "dev", "test"]
     rule: Rule = Rule()
 
+    @cached_property
+    def _opened(self) -> dict[str, data.Dataset]:  # by name, since a copy may have another
+        return {}
+
+    def _data(self) -> data.Dataset:
+        """One reading gives both the key and the questions, whatever then happens to the file."""
+        if self.dataset not in self._opened:
+            self._opened[self.dataset] = data.dataset(self.dataset)
+        return self._opened[self.dataset]
+
     def keyed(self) -> Any:
-        return super().keyed() | {"dataset": data.fingerprint(self.dataset, self.split)}
+        return super().keyed() | {"dataset": self._data().fingerprint(self.split)}
+
+    def questions(self) -> list[data.Question]:
+        """The whole split, before the rule."""
+        return self._data().load(self.split)
 
     def describe(self) -> str:
         """The slice in words."""
-        return f"{self.dataset} {self.split} ({self.rule.describe()})"
+        name = self.dataset if self.dataset in data.BENCHMARKS else data.title(self.dataset)
+        return f"{name} {self.split} ({self.rule.describe()})"
 
     def samples(
         self, assembler: "Assembler", among: Container[str] | None = None
@@ -48,8 +64,7 @@ class Slice(Config):
 
         With `among`, the rule sees only the questions that have those ids.
         """
-        questions, chosen = data.load(self.dataset, self.split), {}
-        questions = [question for question in questions if among is None or question.id in among]
+        questions, chosen = [q for q in self.questions() if among is None or q.id in among], {}
         for level in self.rule.levels or ("",):
             pool = [question for question in questions if question.id.startswith(level)]
             if self.rule.size:
