@@ -18,8 +18,13 @@ class Duma(nn.Module):
         self.dropout = nn.Dropout(getattr(config, "hidden_dropout_prob", 0.0))
         self.classifier = nn.Linear(2 * d, outputs)
 
-    def forward(self, states: Tensor, passage: Tensor, query: Tensor) -> Tensor:
-        """States [batch, tokens, d] and two masks [batch, tokens] give logits [batch, outputs]."""
+    def forward(
+        self, states: Tensor, passage: Tensor, query: Tensor, key_bias: Tensor | None = None
+    ) -> Tensor:
+        """States [batch, tokens, d] and two masks [batch, tokens] give logits [batch, outputs].
+
+        `key_bias` [batch, tokens] is the log of each token's weight, as a key and in the means.
+        """
         # A passage token sees the query's tokens and the reverse, so one pass is both directions:
         # P' = MHA(P, Q) and Q' = MHA(Q, P).
         sees = torch.where(passage[:, :, None], query[:, None, :], passage[:, None, :])
@@ -29,11 +34,14 @@ class Duma(nn.Module):
                 for project in (self.query, self.key, self.value)
             )
             scores = q @ k.mT / q.shape[-1] ** 0.5  # [batch, heads, tokens, tokens]
+            if key_bias is not None:
+                scores = scores + key_bias[:, None, None, :]
             scores = scores.masked_fill(~sees[:, None], torch.finfo(scores.dtype).min)
             states = (self.attention_dropout(scores.softmax(-1)) @ v).transpose(1, 2).flatten(2)
+        weights = passage if key_bias is None else passage * key_bias.exp()
         means = [
-            (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
-            for mask in (passage, query)
+            (states * w[..., None]).sum(1) / (w.sum(1, keepdim=True) + ~w.any(1, keepdim=True))
+            for w in (weights, query)
         ]
         both = passage.any(1, keepdim=True) & query.any(1, keepdim=True)
         return self.classifier(self.dropout(torch.cat(means, dim=1) * both))

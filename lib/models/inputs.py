@@ -1,10 +1,13 @@
 """From questions to token ids. Paragraphs are tokenised once, and inputs assembled from ids."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
+from lib import progress
 from lib.data import Question
 from lib.errors import UserError
 
@@ -43,9 +46,15 @@ class Sample:
     room: int  # how many passage tokens fit
 
 
-def query(stem: str, option: str) -> str:
-    """The option in the stem's blank, or after a stem that has none."""
-    filled, blanks = BLANK.subn(lambda _: f" {option} ", stem, count=1)
+def query(stem: str, option: str, every_blank: bool = False) -> str:
+    """The option in the stem's first blank, or after a stem that has none.
+
+    With `every_blank`, an option that has a part for each blank ("nine; bread") fills them all.
+    """
+    parts = re.split("[;；]", option)
+    if not every_blank or len(parts) != len(BLANK.findall(stem)):
+        parts = [option]
+    filled, blanks = BLANK.subn(lambda _: f" {parts.pop(0)} ", stem, count=len(parts))
     return " ".join((filled if blanks else f"{stem} {option}").split())
 
 
@@ -58,28 +67,36 @@ class Assembler:
     """Turns questions into samples, and samples into the inputs that the tokeniser would give."""
 
     def __init__(
-        self, tokenizer: Any, max_tokens: int, question_first: bool, spell_speakers: bool
+        self,
+        tokenizer: Any,
+        max_tokens: int,
+        question_first: bool,
+        spell_speakers: bool,
+        every_blank: bool = False,
     ) -> None:
         self.tokenizer = tokenizer
         self.max_tokens = min(max_tokens, tokenizer.model_max_length)
-        self.spell_speakers = spell_speakers
+        self.spell_speakers, self.every_blank = spell_speakers, every_blank
         self.alone = False  # whether the reader judges every option on its own
+        self._warned = False
         self._encode = lru_cache(4096)(self._tokenise)
         # Any pair shows where this tokeniser puts its special tokens, and each part's type.
-        pair = tokenizer("a", "b", return_token_type_ids=True)
-        order = {0: QUERY, 1: PASSAGE} if question_first else {0: PASSAGE, 1: QUERY}
+        pair = tokenizer("a", "b", return_token_type_ids=True, return_special_tokens_mask=True)
+        first, second = (QUERY, PASSAGE) if question_first else (PASSAGE, QUERY)
+        parts = iter([first] * len(self._encode("a")) + [second] * len(self._encode("b")))
         self.template: list[tuple[int, int, int]] = []
-        for token, kind, side in zip(
-            pair["input_ids"], pair["token_type_ids"], pair.sequence_ids(), strict=True
+        for token, kind, special in zip(
+            pair["input_ids"], pair["token_type_ids"], pair["special_tokens_mask"], strict=True
         ):
-            part = order.get(side, SPECIAL)
+            part = SPECIAL if special else next(parts)
             if part == SPECIAL or part not in [seen for *_, seen in self.template]:
                 self.template.append((token, kind, part))
         self.specials = len(self.template) - 2
 
     def samples(self, question: Question) -> list[Sample]:
         """One sample, or one per option where each is judged on its own."""
-        queries = tuple(self._encode(query(question.text, o))[0] for o in question.options)
+        texts = [query(question.text, option, self.every_blank) for option in question.options]
+        queries = tuple(map(self._encode, texts))
         if not (question.multiple or self.alone):
             label = question.correct[0] if question.correct else None
             return [self._sample(question, None, queries, label)]
@@ -90,10 +107,30 @@ class Assembler:
 
     def inputs(self, sample: Sample) -> list[Input]:
         """The sample's sequences, one per query."""
-        passage: Ids = ()
+        passage = tuple(chain.from_iterable(self._pieces(sample)))[: sample.room]
+        return [self.join(passage, ids) for ids in sample.queries]
+
+    def owners(self, sample: Sample) -> list[int]:
+        """The paragraph that each of the passage's tokens belongs to."""
+        return [i for i, piece in enumerate(self._pieces(sample)) for _ in piece][: sample.room]
+
+    def join(self, passage: Ids, query_ids: Ids) -> Input:
+        """Passage and query in their order, among the special tokens."""
+        ids: Ids = ()
+        types: Ids = ()
+        parts: Ids = ()
+        for token, kind, part in self.template:
+            piece = {PASSAGE: passage, QUERY: query_ids, SPECIAL: (token,)}[part]
+            ids += piece
+            types += (kind,) * len(piece)
+            parts += (part,) * len(piece)
+        return Input(ids, types, parts)
+
+    def _pieces(self, sample: Sample) -> Iterator[Ids]:
+        begun = False
         for paragraph in sample.paragraphs:
-            passage += paragraph.inside if passage else paragraph.opening
-        return [self._join(passage[: sample.room], ids) for ids in sample.queries]
+            yield paragraph.inside if begun else paragraph.opening
+            begun = begun or bool(paragraph.opening)
 
     def _sample(
         self, question: Question, option: int | None, queries: tuple[Ids, ...], label: int | None
@@ -110,30 +147,41 @@ class Assembler:
         window, used = [], 0
         for i, text in enumerate(question.paragraphs):
             text = (spell_speaker(text) if self.spell_speakers else text).strip()
-            ids, ends = self._encode(f" {text}" if i else text)
+            ids = self._encode(f" {text}" if i else text)
             if used < room:
                 kept = ids[: room - used]
-                if len(kept) < len(ids):
-                    text = text[: ends[len(kept) - 1] - bool(i)]
                 # Only the first two paragraphs can open the passage when one is erased.
-                window.append(Paragraph(kept, self._encode(text)[0] if i == 1 else kept))
+                window.append(Paragraph(kept, self._opening(text, len(kept)) if i == 1 else kept))
             used += len(ids)
+        self._check(question, window)
         return Sample(question, option, tuple(window), queries, label, fixed + used, room)
 
-    def _tokenise(self, text: str) -> tuple[Ids, Ids]:
-        """The ids, and where each token ends in the text."""
-        found = self.tokenizer(
-            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
-        )
-        return tuple(found["input_ids"]), tuple(end for _, end in found["offset_mapping"])
+    def _opening(self, text: str, count: int) -> Ids:
+        """The ids that a paragraph's first `count` tokens have when no space comes before them."""
+        if not self.tokenizer.is_fast:  # it can't say where a token ends
+            return self._encode(text)[:count]
+        if count < len(self._encode(f" {text}")):
+            inside = self.tokenizer(
+                f" {text}", add_special_tokens=False, return_offsets_mapping=True, verbose=False
+            )
+            text = text[: inside["offset_mapping"][count - 1][1] - 1]
+        return self._encode(text)
 
-    def _join(self, passage: Ids, query_ids: Ids) -> Input:
-        ids: Ids = ()
-        types: Ids = ()
-        parts: Ids = ()
-        for token, kind, part in self.template:
-            piece = {PASSAGE: passage, QUERY: query_ids, SPECIAL: (token,)}[part]
-            ids += piece
-            types += (kind,) * len(piece)
-            parts += (part,) * len(piece)
-        return Input(ids, types, parts)
+    def _check(self, question: Question, window: list[Paragraph]) -> None:
+        if len(window) > self.max_tokens:  # erasing each in turn would take very long
+            raise UserError(
+                f"Question {question.id}: {sum(not p.inside for p in window):,} of its paragraphs "
+                "hold nothing that the model reads. Remove them."
+            )
+        ids = [token for paragraph in window for token in paragraph.inside]
+        unknown = ids.count(self.tokenizer.unk_token_id)
+        if 4 * unknown > len(ids) and not self._warned:
+            self._warned = True
+            progress.say(
+                f"Warning: {unknown / len(ids):.0%} of the tokens in question {question.id}'s "
+                "passage are unknown to this model, so it can't read such passages and its "
+                "answers mean little. Use a model that knows their language."
+            )
+
+    def _tokenise(self, text: str) -> Ids:
+        return tuple(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])

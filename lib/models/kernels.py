@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
@@ -21,9 +22,33 @@ class _OneDnnLinear(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+def send(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """The array on the device. The host doesn't wait for a CUDA device to take it."""
+    if device.type == "cuda":
+        return torch.from_numpy(array).pin_memory().to(device, non_blocking=True)
+    return torch.from_numpy(array).to(device)
+
+
 @contextmanager
-def float32_inference(device: torch.device) -> Iterator[None]:
-    """No gradients and no mixed precision, which is too coarse for a difference of logits."""
+def float32(device: torch.device, tf32: bool = False) -> Iterator[None]:
+    """No mixed precision, which is too coarse for a difference of logits.
+
+    With `tf32`, a recent CUDA device rounds the factors of a matrix product to 10 bits.
+    """
+    products = torch.backends.cuda.matmul
+    before = products.fp32_precision
+    if device.type == "cuda":
+        products.fp32_precision = "tf32" if tf32 else "ieee"
+    try:
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        products.fp32_precision = before
+
+
+@contextmanager
+def float32_inference(device: torch.device, tf32: bool = False) -> Iterator[None]:
+    """`float32` without gradients."""
     onednn = (
         device.type == "cpu"
         and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -31,7 +56,7 @@ def float32_inference(device: torch.device) -> Iterator[None]:
     )
     with (
         torch.no_grad(),
-        torch.autocast(device.type, enabled=False),
+        float32(device, tf32),
         _OneDnnLinear() if onednn else nullcontext(),
     ):
         yield

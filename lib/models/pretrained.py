@@ -1,15 +1,19 @@
 """Transformers models and tokenisers by name, and tiny random ones that need no network."""
 
+import json
+import os
 import re
 import string
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 import transformers
 from safetensors import SafetensorError
+from transformers.utils import cached_file, is_peft_available
 
 from lib import data
 from lib.errors import UserError
@@ -24,44 +28,79 @@ def tokenizer(name: str) -> Any:
     """The tokeniser of a hub name or folder."""
     if name in (TINY, TINY_T5):
         return _tiny_tokenizer()
-    with _loading(name):
-        return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    with _loading(name, "tokeniser of the model") as source:
+        loaded = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    if len(loaded) < len(loaded.all_special_ids) + 5:  # what Transformers makes out of no files
+        raise UserError(
+            f"The model {name!r} has no tokeniser files. Save the tokeniser that it was trained "
+            "with in its folder, with `tokenizer.save_pretrained`."
+        )
+    return loaded
+
+
+def config(name: str) -> Any:
+    """The Transformers config of a hub name or folder."""
+    if name in (TINY, TINY_T5):
+        return _tiny_config(name)
+    with _loading(name) as source:
+        return transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+
+
+def encoder_positions(name: str) -> int:
+    """The most tokens that an encoder has positions for, which its tokeniser may not know."""
+    shape = config(name)
+    masked = (
+        type(shape) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not shape.is_encoder_decoder
+    )
+    if not (masked or type(shape) in transformers.MODEL_FOR_MULTIPLE_CHOICE_MAPPING):
+        raise UserError(
+            f"The model {name!r} is a {shape.model_type} model, not a text encoder, so a reader "
+            "can't be built on it. Give an encoder such as BERT, RoBERTa or ALBERT."
+        )
+    if (positions := getattr(shape, "max_position_embeddings", None) or 0) < 1:
+        return sys.maxsize
+    with _loading(name), torch.random.fork_rng(devices=[]), torch.device("meta"):
+        empty = transformers.AutoModel.from_config(shape, attn_implementation=None)
+    # RoBERTa and its kin count positions from the padding's id + 1.
+    return positions - getattr(getattr(empty, "embeddings", None), "padding_idx", -1) - 1
 
 
 def model(
-    auto_class: Any, name: str, dropout: bool = True, trained: bool = False, **settings: Any
+    auto_class: Any,
+    name: str,
+    dropout: bool = True,
+    trained: bool = False,
+    attention_dropout: bool = True,
+    **settings: Any,
 ) -> Any:
     """A float32 model of an `AutoModel…` class, with `settings` written into its config.
 
     Only safetensors are read, so nothing is ever unpickled. They must hold the whole encoder,
     and for a `trained` model the head too.
     """
-    with _loading(name):
-        tiny = name in (TINY, TINY_T5)
-        config = (
-            _tiny_config(name)
-            if tiny
-            else transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        )
-        if not dropout:
-            rates = [k for k, v in config.to_dict().items() if "drop" in k and type(v) is float]
-            settings |= dict.fromkeys(rates, 0.0)
-        config.update(settings)
-        if tiny:
+    shape = config(name)
+    for key, value in shape.to_dict().items():
+        keep = dropout and (attention_dropout or not re.search("attn|attention", key))
+        if "drop" in key and type(value) is float and not keep:
+            settings[key] = 0.0
+    shape.update(settings)
+    with _loading(name) as source:
+        if name in (TINY, TINY_T5):
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
-                return auto_class.from_config(config).eval()
-        # Even with `use_safetensors`, Transformers follows an index file to pickled shards.
-        with patch("torch.load", side_effect=ValueError("its weights are pickled")):
-            loaded, report = auto_class.from_pretrained(
-                name,
-                config=config,
-                dtype=torch.float32,
-                use_safetensors=True,
-                trust_remote_code=False,
-                ignore_mismatched_sizes=True,
-                output_loading_info=True,
-            )
+                return auto_class.from_config(shape).eval()
+        _refuse_pickles(source, shape)
+        loaded, report = auto_class.from_pretrained(
+            source,
+            config=shape,
+            dtype=torch.float32,
+            use_safetensors=True,
+            trust_remote_code=False,
+            use_kernels=False,  # these two would fetch native code from the hub
+            attn_implementation=None,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
     random = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
     if not trained:
         prefix = "" if loaded.base_model is loaded else f"{loaded.base_model_prefix}."
@@ -74,15 +113,41 @@ def model(
     return loaded
 
 
+def _refuse_pickles(source: str, shape: Any) -> None:
+    """Even with `use_safetensors`, Transformers unpickles what a config, index or adapter names."""
+
+    def fetch(file: str) -> str | None:
+        try:
+            return cached_file(source, file)
+        except OSError:
+            return None
+
+    named = getattr(shape, "transformers_weights", None)
+    files = [named or "model.safetensors"]
+    if not named and not fetch(files[0]):
+        named = "model.safetensors.index.json"
+    if named and named.endswith(".json") and (index := fetch(named)):
+        files = list(json.loads(Path(index).read_bytes())["weight_map"].values())
+    if is_peft_available() and fetch("adapter_config.json"):
+        files.append(fetch("adapter_model.safetensors") or "adapter_model.bin")
+    if not all(file.endswith(".safetensors") for file in files):
+        raise OSError("its weights are pickled")
+
+
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def _loading(name: str, what: str = "model") -> Iterator[str]:
+    """Gives the name as Transformers takes it, and makes one line of an error in loading it."""
+    source = os.path.expanduser(name)
     try:
-        yield
-    except (OSError, ValueError, SafetensorError) as error:
-        raise UserError(
-            f"Can't load the model {name!r}: {str(error).splitlines()[0].rstrip('.')}. Give a "
-            "folder or a name on huggingface.co with safetensors weights, and check the network."
-        ) from error
+        yield source
+    except (OSError, ValueError, KeyError, TypeError, ImportError, SafetensorError) as error:
+        cause, advice = str(error).strip().partition("\n")[0].rstrip(". "), ""
+        if wrong := re.search(r"configuration_(\w+).* kind of AutoModel: (\w+)", cause):
+            cause = f"it is a {wrong[1]} model, and one of the kind {wrong[2]} is needed"
+        elif isinstance(error, OSError | SafetensorError):
+            advice = " Give a folder or a name on huggingface.co with safetensors weights"
+            advice += "." if os.path.isdir(source) else ", and check the network."
+        raise UserError(f"Can't load the {what} {name!r}: {cause}.{advice}") from error
 
 
 def _tiny_tokenizer() -> Any:

@@ -1,6 +1,8 @@
 """What a reader is made of. Kept apart from the model, so that keys need no torch."""
 
 import hashlib
+import os
+import time
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +21,9 @@ class ReaderSettings(Config):
     max_tokens: PositiveInt = 512
     question_first: bool = False
     spell_speakers: bool = False
+    every_blank: bool = False  # share an option such as "nine; bread" among the stem's blanks
     dropout: bool = True
+    attention_dropout: bool = True  # the part of dropout that is slow on a CPU
 
     def keyed(self) -> Any:
         settings = super().keyed() | {"encoder": model_identity(self.encoder)}
@@ -28,13 +32,25 @@ class ReaderSettings(Config):
 
 def model_identity(name: str) -> str:
     """A hub name as it is, and a folder by its content, since paths are never keyed."""
-    if not (Path(name) / "config.json").is_file():
+    folder = Path(os.path.expanduser(name))
+    if not (folder / "config.json").is_file():
         return name
-    files = sorted(path for path in Path(name).resolve().iterdir() if path.is_file())
-    return digest([_content(path, path.stat().st_mtime_ns) for path in files])
+    files = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+        and not any(p.startswith(".") for p in path.relative_to(folder).parts[:-1])
+    ]
+    return digest([_content(path.resolve(), _version(path)) for path in files])
+
+
+def _version(path: Path) -> tuple[float, ...]:
+    """What any rewrite of a file changes. Its clock is too coarse to vouch for a very new one."""
+    now, stat = time.time(), path.stat()
+    return (now,) if abs(now - stat.st_ctime) < 2 else (stat.st_ctime, stat.st_mtime, stat.st_size)
 
 
 @cache
-def _content(path: Path, modified: int) -> str:
+def _content(path: Path, version: tuple[float, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -128,3 +128,64 @@ def test_duma_pools_to_zero_when_the_only_paragraph_is_erased():
     samples = reader.assembler.samples(replace(QUESTIONS[0], paragraphs=["It is red."]))
     (found,) = leave_one_out(reader.score, samples)
     np.testing.assert_allclose(found.attributions[0], found.logits)  # the bias starts at 0
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_questions_score_as_their_samples_do(outputs, monkeypatch):
+    monkeypatch.setattr("lib.models.reader.CHUNK", 2)
+    reader = Reader.new("tiny", outputs)
+    scores = np.stack(reader.score(QUESTIONS[:5]))
+    assert scores.shape == (5, 4, 2)[: 1 + outputs]
+    np.testing.assert_allclose(scores.ravel(), logits(reader, *QUESTIONS[:5]).ravel(), atol=1e-5)
+
+
+@heads
+def test_a_reader_changes_its_head_for_several_right_options(head):
+    reader, several = new(head=head), [replace(QUESTIONS[0], multiple=True)]
+    with pytest.raises(UserError, match="several right options"):
+        reader.score(several)
+    reader.judge_options_alone(seed=3)
+    np.testing.assert_array_equal(reader.score(several), new(2, 3, head=head).score(several))
+
+
+def test_the_encoder_keeps_its_training_under_a_changed_head():
+    reader = new()
+    reader.model.get_input_embeddings().weight.data.fill_(0.25)
+    reader.judge_options_alone()
+    assert (reader.model.get_input_embeddings().weight == 0.25).all()
+
+
+def test_each_token_is_traced_to_its_paragraph():
+    question = data.Question("q", ["a b", "", "c", "d e f", "g"], "h", ["i", "j k"])
+    tensors, paragraph = new(max_tokens=11, question_first=True).encode(question)
+    assert paragraph.tolist() == [
+        [-1] * 4 + [0, 0, 2, 3, 3, -1, -1],
+        [-1] * 5 + [0, 0, 2, 3, 3, -1],
+    ]
+    assert pretrained.tokenizer("tiny").decode(tensors.ids[paragraph == 3]) == "d e d e"
+
+
+def test_every_blank_is_filled_except_by_a_reader_that_was_trained_otherwise(tmp_path):
+    question = data.Question("q", ["a"], "b _ c _ d", ["e; f", "g; h"])
+
+    def asked(reader):
+        return reader.tokenizer.decode(reader.samples_of(question)[0].queries[0])
+
+    assert asked(Reader.new("tiny")) == "b e c f d"
+    Reader.new("tiny").save(tmp_path)
+    assert asked(Reader.load(tmp_path)) == "b e c f d"
+    (tmp_path / "reader.json").write_text('{"encoder": "tiny"}')  # as the first release saved it
+    assert asked(Reader.load(tmp_path)) == asked(new()) == "b e ; f c _ d"
+    (tmp_path / "reader.json").unlink()
+    assert asked(Reader.load(tmp_path)) == "b e c f d"
+
+
+@heads
+def test_attention_dropout_can_go_while_the_rest_stays(head):
+    def rates(reader):
+        return {n: m.p for n, m in reader.named_modules() if isinstance(m, torch.nn.Dropout)}
+
+    usual, changed = rates(new(head=head)), rates(new(head=head, attention_dropout=False))
+    attention = [name for name in usual if name.endswith(("self.dropout", "attention_dropout"))]
+    assert set(usual.values()) == {0.1} and len(attention) == 1 + (head == "duma")
+    assert changed == usual | dict.fromkeys(attention, 0)
