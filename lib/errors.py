@@ -1,4 +1,4 @@
-"""The one kind of error that is shown as a line of text, with no traceback."""
+"""What is shown as a line of text, with no traceback."""
 
 
 class UserError(Exception):
@@ -7,3 +7,11 @@ class UserError(Exception):
     def _render_traceback_(self) -> list[str]:
         """Make Jupyter show the message alone."""
         return [f"Error: {self}"]
+
+
+class Interrupted(KeyboardInterrupt):
+    """The user stopped some work. The message says what is kept, and how to go on."""
+
+    def _render_traceback_(self) -> list[str]:
+        """Make Jupyter show the message alone."""
+        return [str(self)]

@@ -2,6 +2,7 @@ import pytest
 
 from lib import data, experiments, profiles
 from lib.errors import UserError
+from lib.stages import forecast
 
 TABLE_5 = {
     ("bert-base-uncased", "linear", "race", 2e-5, 32, 8, 1000, 0.5),
@@ -65,6 +66,13 @@ def test_text_from_a_shell_is_coerced(name, given, value):
         ({"seeds": "[0, x]"}, "seeds.*integer"),
         ({"train": "{fit: 3}"}, "fit: Extra"),
         ({"dataset": "drem"}, "dream"),
+        ({"datasets": []}, "datasets is empty"),
+        ({"datasets": "[]"}, "datasets is empty"),
+        ({"readers.datasets": ""}, "datasets is empty"),
+        ({"small": "very"}, "small can't be 'very'"),
+        ({"readers.steps": 3}, "Valid ones: readers.*readers.lr"),
+        ({"reader.lr": 1}, "Did you mean 'readers.lr'.*The parts are readers"),
+        ({"readers": 3}, "readers can't be 3"),
     ],
 )
 def test_a_bad_setting_says_what_is_valid(changes, message):
@@ -104,3 +112,62 @@ def test_a_dataset_other_than_race_leaves_out_the_generators_but_not_duma():
     stages = experiments.with_inputs(experiments.plan(profiles.load("cpu", datasets="multirc")))
     assert not [stage for stage in stages if stage.name == "generator"]
     assert {stage.reader.head for stage in stages if stage.trains} == {"linear", "duma"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "rates"),
+    [
+        ({"lr": 1}, (1, 1)),
+        ({"readers.lr": 1}, (1, 5e-3)),
+        ({"distractors": {"lr": 1}}, (1e-4, 1)),
+        ({"readers.lr": "2", "lr": 1}, (2, 1)),
+    ],
+)
+def test_a_setting_of_one_part_wins_over_the_plain_name(changes, rates):
+    profile = profiles.load("cpu", **changes)
+    assert (profile.readers[0].lr, profile.distractors.lr) == rates
+
+
+def test_every_part_can_be_addressed():
+    changes = {"exam.exam_questions": 5, "runtime.token_budget": 9, "readers.datasets": "dream"}
+    profile = profiles.load("cpu", **changes)
+    assert (profile.exam.exam_questions, profile.runtime.token_budget) == (5, 9)
+    assert {row.dataset for row in profile.readers} == {"dream"}
+    assert profile.distractors == profiles.load("cpu").distractors
+
+
+def test_the_study_follows_the_readers_changes(tmp_path):
+    row = "{dataset: dream, encoder: tiny, lr: 1, batch: 64, epochs: 3, warmup: 0, alpha: 1}"
+    (path := tmp_path / "mine.yml").write_text(f"about: Mine\nreaders: [{row}]\nstudy: [{row}]")
+    profile = profiles.load(str(path), small=True, **{"readers.lr": 2, "study.alpha": 3})
+    assert [(r.lr, r.alpha, r.epochs) for r in (*profile.readers, *profile.study)] == [
+        (2, 1, 1),
+        (2, 3, 1),
+    ]
+    assert profiles.load(str(path), datasets="DREAM").study
+    assert not profiles.load(str(path), datasets="race").study
+
+
+@pytest.mark.parametrize("name", profiles.NAMES)
+def test_small_keeps_the_models_and_shrinks_every_run(name):
+    def models(profile):
+        setup = profile.distractors
+        return {row.encoder for row in profile.readers}, setup.width, setup.pretrained
+
+    profile = profiles.load(name, small="true")
+    assert models(profile) == models(profiles.load(name))
+    stages = experiments.with_inputs(experiments.plan(profile))
+    for stage in (one for one in stages if one.trains):
+        assert (stage.schedule.steps or stage.schedule.epochs) <= 20
+    assert len({stage.seed for stage in stages if stage.name == "generator"}) == 1
+    assert {len(row.seeds) for row in (*profile.readers, *profile.study)} == {1}
+    if name in ("smoke", "cpu"):
+        assert max(forecast.estimate(stage).seconds for stage in stages if stage.trains) < 60
+
+
+def test_explicit_changes_win_over_small():
+    profile = profiles.load("cpu", small=True, seeds=[4, 5], train={"size": 99}, steps=77)
+    row = profile.readers[0]
+    assert (row.seeds, row.train.size, profile.distractors.steps) == ((4, 5), 99, 77)
+    assert (row.score.size, profile.distractors.test_questions) == (24, 16)
+    assert profiles.load("cpu", small="false") == profiles.load("cpu")

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from lib.experiments.lab import Lab
 
 Experiments = Annotated[list[str] | None, typer.Argument(help="Chapter names; by default, all.")]
-ProfileName = Annotated[str, typer.Option(help="smoke, cpu, gpu, paper, or a YAML file.")]
+ProfileName = Annotated[str, typer.Option(help="smoke, cpu, long, gpu, paper, or a YAML file.")]
 Changes = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as alpha=1."),
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as small=true."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -53,6 +53,7 @@ def run(
     print("Not run:" if lab.mode == "read" else stopped)
     print(*(f"  {stage.describe()}" for stage in remaining), sep="\n")
     if lab.mode == "read":
+        print(lab.forecast(remaining))
         print(f"To compute them: {lab.command(*experiments or [])}")
 
 
@@ -63,13 +64,18 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """List each stage of a profile, and whether it is done."""
-    rows = open_lab(profile, changes).status(*experiments or [])
+    from lib.experiments import plan
+
+    lab = open_lab(profile, changes, "compute")
+    rows = lab.status(*experiments or [])
     if as_json:
         print(json.dumps(rows, indent=1))
         return
     for row in rows:
         print(f"{row['source'] or 'missing':9}  {row['key']}  {row['about']}")
     print(f"{sum(row['done'] for row in rows)} of {len(rows)} stages are done.")
+    if not all(row["done"] for row in rows):
+        print(lab.forecast(plan(lab.profile, experiments or [])))
 
 
 def publish(

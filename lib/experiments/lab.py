@@ -2,20 +2,26 @@
 
 import json
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, Self
 
 import pandas as pd
+from pydantic import BaseModel
 
 from lib import experiments, profiles, records
 from lib.errors import UserError
 from lib.profiles import Profile
 from lib.progress import say
 from lib.records import Record
-from lib.stages.stage import Stage
+from lib.stages import forecast
+from lib.stages.stage import Stage, with_inputs
 from lib.stages.store import Mode, Store
 
 CHECKED = "checked-code.txt"  # the science code for which the published records still hold
+LONG = 15 * 60  # seconds, beyond which a forecast names the cheaper ways
+UNSAVED = "my_idea"  # the module that a command names for a function typed in a notebook
 
 
 @dataclass
@@ -29,35 +35,71 @@ class Lab:
     used: dict[str, Record] = field(default_factory=dict)  # the records read so far
     _found: dict[str, Record | None] = field(default_factory=dict)
     _tables: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict)
+    _awaiting_fresh: bool = False
 
     @classmethod
     def open(
-        cls, profile: str = "cpu", mode: str = "compute", changes: dict[str, Any] | None = None
+        cls,
+        profile: str = "cpu",
+        mode: str = "compute",
+        changes: dict[str, Any] | None = None,
+        **more: Any,
     ) -> Self:
         """The lab for a profile's name, with any changes to its settings."""
-        loaded = profiles.load(profile, **changes or {})
+        changes = profiles.flatten((changes or {}) | more)
+        loaded = profiles.load(profile, **changes)
         checked = profiles.coerce("mode", mode, Mode)
-        return cls(loaded, Store(runtime=loaded.runtime), checked, changes or {})
+        return cls(loaded, Store(runtime=loaded.runtime), checked, changes)
 
     def run(self, *names: str, minutes: float | None = None) -> list[Stage]:
         """Bring experiments (by default all) up to date, as the mode says. Returns what remains."""
-        stages = experiments.plan(self.profile, names)
-        remaining = self.compute(stages, minutes)
-        if any(self._outdated(record) for record in map(self.store.find, stages) if record):
-            say(
-                "Note: the science code in lib has changed since some of these records were "
-                'made. Mode "fresh" computes them again.'
-            )
-        return remaining
+        return self.compute(experiments.plan(self.profile, names), minutes)
 
-    def compute(self, stages: list[Stage], minutes: float | None = None) -> list[Stage]:
-        """The same for stages of your own choosing."""
-        self._found.clear()
-        self._tables.clear()
+    def forecast(self, stages: Iterable[Stage]) -> str:
+        """What `compute` would do for these stages, and about how long it would take."""
+        self._forget()
+        stages, device = list(stages), self.profile.runtime.device
+        todo = self.store.todo(stages, self.mode)
+        self.store.announced = [stage.key for stage in todo]
+        if not todo:
+            return "Nothing is missing."
+        sentences = [forecast.describe(todo, device)]
+        if self.mode == "read":
+            return f'{sentences[0]} Mode "read" computes nothing.'
+        if self.mode == "fresh":
+            sentences.append('Mode "fresh" counts every earlier record as missing.')
+        elif again := [one for one in todo if one.trains and self.store.find(one)]:
+            sentences.append(self._retraining(again, stages, todo))
+        if self._seconds(todo) > LONG:
+            small = "set small to true for a quick rehearsal, " * (not self.profile.small)
+            sentences.append(
+                f'To pay less, {small}use mode "read" to see what exists, or run it in parts '
+                "with `mcqbook run --time-limit MINUTES`."
+            )
+        return " ".join(sentences)
+
+    def compute(self, stages: Iterable[Stage], minutes: float | None = None) -> list[Stage]:
+        """Compute stages as the mode says, after a forecast. Returns what remains."""
+        stages, announced = list(stages), self.store.announced
+        self._forget()
+        if self.mode != "read":
+            text = self.forecast(stages)
+            if self.store.announced not in ([], announced):
+                say(text)
         return self.store.run(stages, self.mode, minutes)
+
+    def results(self, experiment: str, **options: Any) -> pd.DataFrame:
+        """An experiment's numbers, a row for each, from the records that exist."""
+        return _results().frame(self, experiment, **options)
+
+    def curves(self, experiment: str) -> pd.DataFrame:
+        """The training logs of an experiment's models."""
+        return _results().curves(self, experiment)
 
     def record(self, stage: Stage) -> Record | None:
         """A stage's record, or None if it has not been run."""
+        if self._awaiting_fresh and self.mode == "fresh" and not self.store.since:
+            return None
         if stage.key not in self._found:
             self._found[stage.key] = self.store.find(stage)
         if record := self._found[stage.key]:
@@ -75,33 +117,50 @@ class Lab:
     def command(self, *names: str) -> str:
         """The command that computes these experiments."""
         words = ["mcqbook", "run", *names, "--profile", self.profile.name]
-        for key, value in self.changes.items():
-            words += ["--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}"]
-        return shlex.join(words)
+        for name, text in self.written_changes().items():
+            words += ["--set", f"{name}={text}"]
+        command = shlex.join(words)
+        return command + f"  # with your code saved in {UNSAVED}.py" * (f"{UNSAVED}:" in command)
+
+    def written_changes(self) -> dict[str, str]:
+        """The changes as one would type them. A function is named as "module:function"."""
+        plain = json.loads(json.dumps(self.changes, default=_plain))
+        return {
+            name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            for name, value in plain.items()
+        }
 
     def stages(self, *names: str) -> list[Stage]:
         """All that these experiments are made from, except caches."""
-        stages = experiments.with_inputs(experiments.plan(self.profile, names))
+        stages = with_inputs(experiments.plan(self.profile, names))
         return [stage for stage in stages if stage.published]
 
     def status(self, *names: str) -> list[dict[str, Any]]:
-        """A row for each stage."""
-        return [
-            {
-                "stage": stage.name,
-                "key": stage.key,
-                "done": bool(record := self.record(stage)),
-                "source": record and ("published" if record.published else "local"),
-                "seconds": record and record.info["seconds"],
-                "about": stage.describe(),
-            }
-            for stage in self.stages(*names)
-        ]
+        """A row for each stage. One that is done has an estimate if its weights are needed."""
+        todo = {one.key for one in self.store.missing(experiments.plan(self.profile, names))}
+        rows = []
+        for stage in self.stages(*names):
+            record = self.record(stage)
+            needed = not record or stage.key in todo
+            rows.append(
+                {
+                    "stage": stage.name,
+                    "key": stage.key,
+                    "done": bool(record),
+                    "source": record and ("published" if record.published else "local"),
+                    "seconds": record and record.info["seconds"],
+                    "estimated_seconds": round(self._seconds([stage]), 1) if needed else None,
+                    "about": stage.describe(),
+                }
+            )
+        return rows
 
     def publish(self, *names: str) -> int:
         """Copy these experiments' local records into the book, and count them."""
         if self.profile.name == "smoke":
             raise UserError("The smoke profile is never a result, so it can't be published.")
+        if self.profile.small:
+            raise UserError("A small run is a rehearsal, so it can't be published.")
         folder, count = records.published_folder(), 0
         for stage in self.stages(*names):
             if (record := self.record(stage)) and not record.published:
@@ -111,7 +170,44 @@ class Lab:
                     count += 1
         return count
 
-    def _outdated(self, record: Record) -> bool:
-        checked = records.published_folder() / CHECKED
-        vouched = checked.read_text().split() if record.published and checked.exists() else []
-        return records.science_code() not in (record.info["code"], *vouched)
+    def _forget(self) -> None:
+        """Drop what was read, so that no earlier run's result is shown as the coming one's."""
+        self._awaiting_fresh = self.mode == "fresh"
+        for remembered in (self._found, self._tables, self.used):
+            remembered.clear()
+
+    def _seconds(self, stages: Iterable[Stage]) -> float:
+        return sum(forecast.estimate(one, self.profile.runtime.device).seconds for one in stages)
+
+    def _retraining(self, again: list[Stage], stages: list[Stage], todo: list[Stage]) -> str:
+        """What it costs that some models' weights are not on this machine."""
+        stale = {stage.key: stage for stage in again}
+        for stage in with_inputs(stages):
+            if not stage.trains and any(one.key in stale for one in stage.inputs().values()):
+                stale[stage.key] = stage
+        extra = [stale[key] for key in stale.keys() - {stage.key for stage in todo}]
+        text = f"That includes training {len(again)} published model{'s' * (len(again) > 1)} again"
+        text += ", since weights are never published."
+        if extra:
+            text += (
+                f" Weights that come out differently here add up to {len(extra)} more "
+                f"({forecast.duration(self._seconds(extra))})."
+            )
+        return text
+
+
+def _results() -> Any:
+    return import_module("lib.experiments.results")  # which takes a Lab, and so imports this module
+
+
+def _plain(value: Any) -> Any:
+    """What JSON has no form for, in one that it has."""
+    if callable(value) and hasattr(value, "__name__"):
+        saved = value.__module__ != "__main__" and value.__qualname__.isidentifier()
+        name = value.__name__ if value.__name__.isidentifier() else "my_function"
+        return f"{value.__module__ if saved else UNSAVED}:{name}"
+    if isinstance(value, BaseModel):
+        return {name: getattr(value, name) for name in sorted(value.model_fields_set)}
+    if hasattr(value, "tolist"):  # NumPy
+        return value.tolist()
+    return list(value) if isinstance(value, Iterable) else str(value)

@@ -11,11 +11,19 @@ from lib import data
 from lib.config import Config
 from lib.devices import Runtime
 from lib.errors import UserError
+from lib.profiles import small
 from lib.profiles.distractors import DistractorSetup
 from lib.profiles.exam import ExamSetup
 from lib.profiles.readers import ReaderSetup
 
 NAMES = ("smoke", "cpu", "long", "gpu", "paper")
+PARTS: dict[str, type[Config]] = {
+    "readers": ReaderSetup,
+    "study": ReaderSetup,
+    "distractors": DistractorSetup,
+    "exam": ExamSetup,
+    "runtime": Runtime,
+}
 Section = TypeVar("Section", bound=BaseModel)
 
 
@@ -28,11 +36,14 @@ class Profile(Config):
     readers: tuple[ReaderSetup, ...] = Field(min_length=1)
     distractors: DistractorSetup = DistractorSetup(corpora=())
     exam: ExamSetup = ExamSetup()
+    study: tuple[ReaderSetup, ...] = ()
+    small: bool = False  # a rehearsal: see lib/profiles/small.py
 
 
 def load(name: str, /, **changes: Any) -> Profile:
     """A bundled profile or a YAML file of your own, with `changes` wherever it has that setting.
 
+    A name such as `readers.lr` changes one part only, and wins over the plain name.
     `datasets`, `dataset` and `encoder` choose among the profile's readers where it has them.
     """
     path = Path(__file__).with_name(f"{name}.yml") if name in NAMES else Path(str(name))
@@ -48,32 +59,72 @@ def load(name: str, /, **changes: Any) -> Profile:
             explain(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
         )
         raise UserError(f"{path} is not a valid profile: {cause}") from error
+    changes = flatten(changes)
     check_names(changes, settings())
-    readers = _choose_readers(profile.readers, changes)
-    own = any(row.dataset not in data.BENCHMARKS for row in readers) and chosen_datasets(changes)
+    mine = {part: _addressed(changes, part) for part in PARTS}
+    rehearsal = coerce("small", changes.get("small", profile.small), bool)
+
+    def adapted(section: Section, part: str) -> Section:
+        limits = small.limits(section) if rehearsal else {}
+        return changed(section, limits | mine[part], "dataset")
+
+    readers, datasets = _choose_readers(profile.readers, mine["readers"]), _named(mine["study"])
+    study = [row for row in profile.study if not datasets or row.dataset in datasets]
+    if any(name not in data.BENCHMARKS for name in _named(mine["readers"])):
+        mine["exam"] = {"exam_fits": None} | mine["exam"]
+    distractors = _change_distractors(profile.distractors, mine["distractors"])
+    if rehearsal:
+        distractors = _change_distractors(
+            distractors, small.limits(distractors) | mine["distractors"]
+        )
     return profile.model_copy(
         update={
-            "runtime": changed(profile.runtime, changes),
-            "distractors": _change_distractors(profile.distractors, changes),
-            "exam": changed(profile.exam, {"exam_fits": None} | changes if own else changes),
-            "readers": tuple(dict.fromkeys(changed(row, changes, "dataset") for row in readers)),
+            "small": rehearsal,
+            "runtime": adapted(profile.runtime, "runtime"),
+            "readers": _distinct([adapted(row, "readers") for row in readers]),
+            "study": _distinct([adapted(row, "study") for row in study]),
+            "distractors": distractors,
+            "exam": adapted(profile.exam, "exam"),
         }
     )
 
 
 def settings() -> list[str]:
-    """The names that can be changed."""
-    sections = Runtime, ReaderSetup, DistractorSetup, ExamSetup
-    return sorted({"datasets", *(name for section in sections for name in section.model_fields)})
+    """The names that can be changed. Each may also follow its part's name, as in `readers.lr`."""
+    names = (name for section in PARTS.values() for name in section.model_fields)
+    return sorted({"datasets", "small", *names})
+
+
+def flatten(changes: dict[str, Any]) -> dict[str, Any]:
+    """The changes, with `readers={"lr": 1}` written as `readers.lr=1`."""
+    flat = {}
+    for name, value in changes.items():
+        if name in PARTS:
+            flat |= {f"{name}.{k}": v for k, v in coerce(name, value, dict[str, Any]).items()}
+        else:
+            flat[name] = value
+    return flat
 
 
 def check_names(given: Any, valid: list[str]) -> None:
-    """Fail on the first name that isn't valid."""
+    """Fail on the first name that isn't valid, or that isn't a setting of the part it names."""
     for name in given:
-        if name not in valid:
-            close = difflib.get_close_matches(name, valid, 1)
+        part, dot, _ = name.partition(".")
+        choices = valid
+        if dot:
+            choices = [
+                f"{one}.{setting}"
+                for one, section in PARTS.items()
+                for setting in (*section.model_fields, *["datasets"] * (section is ReaderSetup))
+                if one == part or part not in PARTS
+            ]
+        if name not in choices:
+            close = difflib.get_close_matches(name, choices, 1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise UserError(f"Unknown parameter {name!r}.{hint} Valid ones: {', '.join(valid)}.")
+            listed = f"The parts are {', '.join(PARTS)}"
+            if not dot or part in PARTS:
+                listed = f"Valid ones: {', '.join(choices)}"
+            raise UserError(f"Unknown parameter {name!r}.{hint} {listed}.")
 
 
 def changed(section: Section, changes: dict[str, Any], *but: str) -> Section:
@@ -92,6 +143,7 @@ def changed(section: Section, changes: dict[str, Any], *but: str) -> Section:
 
 def coerce(name: str, value: Any, kind: Any) -> Any:
     """A value as its type. Shells and papermill hand over "false", "2e-5" and "[0, 1]" as text."""
+    value = str(value) if isinstance(value, Path) else value
     readings = [value]
     if isinstance(value, str):
         for text in (value, f"[{value}]"):
@@ -126,7 +178,35 @@ def chosen_datasets(changes: dict[str, Any]) -> tuple[str, ...]:
     """The datasets that `dataset` or `datasets` name, if either does."""
     if "dataset" in changes:
         return (str(changes["dataset"]),)
-    return coerce("datasets", changes.get("datasets", ()), tuple[str, ...])
+    if "datasets" not in changes:
+        return ()
+    names = coerce("datasets", changes["datasets"], tuple[str | Path, ...])
+    if not names:
+        raise UserError("datasets is empty. Name at least one, or leave it out to run them all.")
+    return tuple(map(str, names))
+
+
+def _named(changes: dict[str, Any]) -> list[str]:
+    """The chosen datasets, with the built-in ones in lower case."""
+    known = (*data.BENCHMARKS, "sample")
+    return [name.lower() if name.lower() in known else name for name in chosen_datasets(changes)]
+
+
+def _addressed(changes: dict[str, Any], part: str) -> dict[str, Any]:
+    """The changes that reach a part, by plain name. Those to the readers reach the study too."""
+    mine: dict[str, Any] = {}
+    for prefix in ("", *["readers"] * (part == "study"), part):
+        layer = {
+            n.rpartition(".")[2]: v for n, v in changes.items() if n.rpartition(".")[0] == prefix
+        }
+        if "datasets" in layer:
+            mine.pop("dataset", None)
+        mine |= layer
+    return mine
+
+
+def _distinct(rows: list[ReaderSetup]) -> tuple[ReaderSetup, ...]:
+    return tuple(row for n, row in enumerate(rows) if row not in rows[:n])
 
 
 def _change_distractors(setup: DistractorSetup, changes: dict[str, Any]) -> DistractorSetup:
@@ -150,8 +230,7 @@ def _choose_readers(rows: tuple[ReaderSetup, ...], changes: dict[str, Any]) -> l
     if encoder and rows[0].encoder != encoder:  # a new encoder takes the first one's settings
         rows = tuple(row for row in rows if row.encoder == rows[0].encoder)
     chosen = [] if chosen_datasets(changes) else list(rows)
-    for name in chosen_datasets(changes):
-        name = name.lower() if name.lower() in (*data.BENCHMARKS, "sample") else name
+    for name in _named(changes):
         if own := [row for row in rows if row.dataset == name]:
             chosen += own
             continue

@@ -1,15 +1,13 @@
 """What all stages have in common: a key, inputs, and an output."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from lib.config import Config, digest
-
-if TYPE_CHECKING:
-    from lib.stages.job import Job
 
 
 @dataclass
@@ -56,6 +54,10 @@ class Stage(Config):
         """The stages that must be done first, by field."""
         return {name: value for name, value in self if isinstance(value, Stage)}
 
+    def settings(self) -> dict[str, Any]:
+        """Every setting as JSON, with those of the inputs."""
+        return self.model_dump(mode="json", serialize_as_any=True)
+
     def describe(self) -> str:
         """A few words for a person."""
         raise NotImplementedError
@@ -63,6 +65,14 @@ class Stage(Config):
     def check(self) -> None:
         """Fail before any stage starts, if something that this one needs isn't installed."""
 
-    def compute(self, job: "Job") -> Output:
-        """Do the work. Files written to `job.local` join the record."""
+    def compute(self, job: Any) -> Output:
+        """Do the work, given a `Job`. Files written to `job.local` join the record."""
         raise NotImplementedError
+
+
+def with_inputs(stages: Iterable[Stage]) -> list[Stage]:
+    """The stages and all that they are made from, inputs first."""
+    by_key: dict[str, Stage] = {}
+    for stage in stages:
+        by_key |= {one.key: one for one in (*with_inputs(stage.inputs().values()), stage)}
+    return list(by_key.values())

@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,9 +15,10 @@ from filelock import FileLock, Timeout
 from lib import records
 from lib.config import digest
 from lib.devices import Runtime, hardware, is_main
-from lib.errors import UserError
+from lib.errors import Interrupted, UserError
 from lib.progress import say
 from lib.records import Record
+from lib.stages import forecast
 from lib.stages.job import Job, OutOfTime
 from lib.stages.stage import Stage
 
@@ -33,6 +34,7 @@ class Store:
     runtime: Runtime = field(default_factory=Runtime)
     since: float = 0.0  # records made before this time are ignored
     _redone: dict[str, float] = field(default_factory=dict)  # the same, for single keys
+    announced: list[str] = field(default_factory=list)  # the keys of the last forecast shown
 
     def find(self, stage: Stage) -> Record | None:
         """The stage's record, unless it was made from other weights than its inputs now have."""
@@ -57,6 +59,12 @@ class Store:
                 visit(stage)
         return list(todo.values())
 
+    def todo(self, stages: list[Stage], mode: Mode) -> list[Stage]:
+        """What `run` would compute. Under `fresh` that is all but its own finished work."""
+        if mode != "fresh" or self.since:
+            return self.missing(stages)
+        return replace(self, since=_begun(self._marker(stages)) or time.time()).missing(stages)
+
     def run(
         self, stages: Iterable[Stage], mode: Mode = "compute", minutes: float | None = None
     ) -> list[Stage]:
@@ -67,19 +75,32 @@ class Store:
         deadline = math.inf if minutes is None else time.time() + 60 * minutes
         with _explained(self.local):
             (self.local / ".work").mkdir(parents=True, exist_ok=True)
-            marker = self._begin_fresh(stages) if mode == "fresh" else None
-            if todo := self.missing(stages):
-                self.runtime.start()
+            if mode == "fresh":
+                self._begin_fresh(stages)
+            todo = self.missing(stages)
+            planned = {stage.key for stage in todo}
+            try:
+                if todo:
+                    if [stage.key for stage in todo] != self.announced:
+                        say(forecast.describe(todo, self.runtime.device))
+                    self.runtime.start()
                 for stage in todo:
                     stage.check()
-                say("To compute:\n" + "\n".join(f"  {stage.describe()}" for stage in todo))
-            try:
-                while self._next(stages, deadline):
+                while self._next(stages, deadline, planned):
                     pass
             except OutOfTime:
                 return self.missing(stages)
-            if marker:
-                marker.unlink(missing_ok=True)
+            except KeyboardInterrupt:
+                left = {stage.key for stage in self.missing(stages)}
+                raise Interrupted(
+                    f"Interrupted with {len(planned - left)} of {len(planned | left)} stages done. "
+                    "They are kept, and so is the last checkpoint of the one in hand. To go on "
+                    "from there, run the same cell or command again."
+                ) from None
+            finally:
+                self.announced = []
+            if mode == "fresh":
+                self._marker(stages).unlink(missing_ok=True)
         return []
 
     def redo(self, stage: Stage) -> Record:
@@ -118,29 +139,39 @@ class Store:
             or (name in stage.needs_local and not found.has_local)
         ]
 
-    def _begin_fresh(self, stages: list[Stage]) -> Path:
+    def _marker(self, stages: list[Stage]) -> Path:
+        """The file that holds the time at which an unfinished fresh run began."""
+        name = digest([records.science_code(), [stage.key for stage in stages]])
+        return self.local / ".work" / f"fresh-{name}"
+
+    def _begin_fresh(self, stages: list[Stage]) -> None:
         """Ignore all that is older than this store's first fresh run, which may be an interrupted
         run of the same stages and code, or another worker's."""
-        name = digest([records.science_code(), [stage.key for stage in stages]])
-        marker = self.local / ".work" / f"fresh-{name}"
+        marker = self._marker(stages)
         if is_main():
             with FileLock(self.local / ".work" / "fresh.lock"):
-                if not self.since and marker.exists() and (begun := marker.read_text()):
-                    self.since = float(begun)
+                if not self.since and (begun := _begun(marker)):
+                    self.since = begun
                     say(f"Going on with the fresh run of {time.ctime(self.since)}.")
                 else:
                     self.since = self.since or time.time()
                     marker.write_text(str(self.since))
         self.since = self.runtime.agree(self.since)
-        return marker
 
-    def _next(self, stages: list[Stage], deadline: float) -> bool:
-        """Compute one stage, or wait for another worker's. False when none is missing."""
+    def _next(self, stages: list[Stage], deadline: float, planned: set[str]) -> bool:
+        """Compute one stage, or wait for another worker's. False when none is missing.
+
+        `planned` grows if new weights put other records out of date.
+        """
         with self._claim(stages if is_main() else []) as (claimed, more):
             stage, more, late = self.runtime.agree((claimed, more, time.time() >= deadline))
             if more and late:
                 raise OutOfTime
             if stage:
+                left = {one.key for one in self.missing(stages)}
+                planned |= left
+                number = len(planned - left) + 1
+                say(f"Running stage {number} of {len(planned)}: {stage.describe()}")
                 self._compute(stage, deadline)
             elif more:
                 time.sleep(1)
@@ -164,7 +195,6 @@ class Store:
         yield None, bool(todo)
 
     def _compute(self, stage: Stage, deadline: float) -> None:
-        say(f"Running: {stage.describe()}")
         records.provenance()  # as of now, in case the source is edited meanwhile
         inputs = {one.key: found for one in stage.inputs().values() if (found := self.find(one))}
         used = {key: record.info["digest"] for key, record in inputs.items()}
@@ -180,7 +210,7 @@ class Store:
                 "version": stage.version,
                 "key": stage.key,
                 "about": stage.describe(),
-                "config": stage.model_dump(mode="json", serialize_as_any=True),
+                "config": stage.settings(),
                 "inputs": used,
                 "summary": output.summary,
                 "created": time.time(),
@@ -191,6 +221,10 @@ class Store:
             }
             records.write(job.draft, self.local / stage.folder_name, output.tables, info)
             shutil.rmtree(job.scratch.parent)
+
+
+def _begun(marker: Path) -> float:
+    return float(marker.read_text() or 0) if marker.exists() else 0.0
 
 
 @contextmanager
