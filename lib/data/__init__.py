@@ -18,12 +18,14 @@ from lib.data.datasets import (
     title,
 )
 from lib.data.files import FORMATS, read, write
-from lib.data.question import Question, by_sentence
+from lib.data.question import MAX_OPTIONS, MAX_PARAGRAPHS, Question, by_sentence, check
 from lib.data.sources import folder
 
 __all__ = [
     "BENCHMARKS",
     "FORMATS",
+    "MAX_OPTIONS",
+    "MAX_PARAGRAPHS",
     "SAMPLE",
     "SPLITS",
     "About",
@@ -32,6 +34,7 @@ __all__ = [
     "about",
     "available",
     "by_sentence",
+    "check",
     "dataset",
     "fingerprint",
     "folder",

@@ -11,6 +11,9 @@ from lib.config import digest
 from lib.data import paragraphs, sources
 from lib.data.question import Question
 
+_MARK = re.compile(r"<b>Sent \d+: </b>|<br>")
+_LABELS = {"1": True, "true": True} | dict.fromkeys(("0", "false", "-1", "none", ""), False)
+
 
 def dream(dialogues: Any) -> Iterator[Question]:
     """A DREAM file. Each turn of a dialogue is a paragraph."""
@@ -31,12 +34,22 @@ def race(exam: Any, prefix: str = "") -> Iterator[Question]:
 def multirc(document: Any) -> Iterator[Question]:
     """A MultiRC file. Each marked sentence is a paragraph."""
     for entry in document["data"]:
-        marked = re.split(r"<b>Sent \d+: </b>|<br>", entry["paragraph"]["text"])
+        marked = _MARK.split(entry["paragraph"]["text"])
         passage = tuple(filter(None, map(str.strip, marked)))
         for n, item in enumerate(entry["paragraph"]["questions"]):
             options = tuple(answer["text"] for answer in item["answers"])
             correct = tuple(i for i, answer in enumerate(item["answers"]) if answer["isAnswer"])
             yield Question(f"{entry['id']}#{n}", passage, item["question"], options, correct, True)
+
+
+def superglue(entry: Any) -> Iterator[Question]:
+    """A passage of SuperGLUE's MultiRC. Its sentences are not marked, so we find them."""
+    passage = tuple(paragraphs.sentences(_MARK.sub("\n", entry["passage"]["text"]), glued=False))
+    for n, item in enumerate(entry["passage"]["questions"]):
+        options = tuple(answer["text"] or "" for answer in item["answers"])
+        labels = [_LABELS[str(answer.get("label")).lower()] for answer in item["answers"]]
+        correct = tuple(i for i, label in enumerate(labels) if label)
+        yield Question(f"{entry['idx']}#{n}", passage, item["question"], options, correct, True)
 
 
 # What the parsers raise on JSON of another shape, and `json` on what isn't JSON.

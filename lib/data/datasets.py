@@ -8,6 +8,7 @@ from pathlib import Path
 from lib.config import digest
 from lib.data import benchmarks, files, sources
 from lib.data.benchmarks import BENCHMARKS
+from lib.data.columns import Unclear
 from lib.data.question import Question
 from lib.errors import UserError
 from lib.progress import say
@@ -186,7 +187,17 @@ def _read(sample: bool, path: Path, parts: tuple[tuple[str, Path], ...], _: obje
 
 
 def _answered(file: Path) -> list[Question]:
-    questions = files.read(file)
+    try:
+        questions = files.read(file)
+    except Unclear as error:  # training takes no options for reading
+        raise UserError(
+            f"{error.fault} {error.edit}, or train on a copy made in Python: "
+            f'data.write("copy.csv", data.read({str(file)!r}, {error.argument})).'
+        ) from error
+    if not any(question.correct for question in questions):
+        raise UserError(
+            f"{file}: training needs answers, and it has none. Fill them in, or leave the file out."
+        )
     if unanswered := [q.id for q in questions if not q.correct and not q.multiple]:
         raise UserError(
             f"{file}: training needs every answer, but {len(unanswered)} of {len(questions)} "

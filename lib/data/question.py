@@ -7,7 +7,11 @@ from lib.config import digest
 from lib.data.paragraphs import sentences
 from lib.errors import UserError
 
+MAX_CHARACTERS = 100_000  # in a passage, a question or an option
 MAX_PARAGRAPHS = 5_000
+MAX_OPTIONS = 26
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _OTHER_STOPS = re.compile(r"(?<=[。！？।॥؟])(?![。！？।॥؟”’」』）)])")  # Chinese, Hindi, Arabic
 
 
@@ -48,3 +52,24 @@ def by_sentence(question: Question) -> Question:
             "sentences. Shorten it."
         )
     return replace(question, paragraphs=tuple(units) or question.paragraphs)
+
+
+def check(question: Question, min_options: int = 2, place: str = "") -> None:
+    """Refuse what no model can use. The message starts with `place`, or with the question's id."""
+    count, least = len(question.options), 1 if question.multiple else min_options
+    parts = (question.id, question.text, *question.options, *question.paragraphs)
+    if not all(isinstance(part, str) for part in parts) or _SURROGATE.search("".join(parts)):
+        fault = "the passage, question or an option is not valid text. Type it again."
+    elif not (question.paragraphs and question.text):
+        fault = f"the {'question' if question.paragraphs else 'passage'} is missing. Fill it in."
+    elif max(sum(map(len, question.paragraphs)), *map(len, parts)) > MAX_CHARACTERS:
+        fault = f"a text is over the limit of {MAX_CHARACTERS:,} characters. Shorten it."
+    elif len(question.paragraphs) > MAX_PARAGRAPHS:
+        fault = f"the passage is over the limit of {MAX_PARAGRAPHS:,} paragraphs. Shorten it."
+    elif not least <= count <= MAX_OPTIONS:
+        fault = f"a question needs {least} to {MAX_OPTIONS} options, and this has {count}."
+    elif not set(question.correct) <= set(range(count)):
+        fault = "the answer is none of the options. Give an option's capital letter."
+    else:
+        return
+    raise UserError(f"{place or f'Question {question.id!r}'}: {fault}")

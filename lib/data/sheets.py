@@ -4,29 +4,43 @@ import csv
 import io
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice, zip_longest
 from pathlib import Path
 
+from lib.data import workbooks
 from lib.errors import UserError
+from lib.progress import say
 
 MAX_MEGABYTES = 250
 HEADER_WITHIN = 50  # rows
+WORKBOOKS = (".xlsx", ".xlsm")
+
+Rows = Iterator[tuple[int, list[str]]]
+"""Each row's number in a spreadsheet, and its cells."""
 
 # A spreadsheet runs such a cell unless an apostrophe leads it. Apostrophes that are already
 # there count as part of the pattern, so that adding one can always be undone.
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
-def read_text(path: Path) -> str:
-    """A UTF-8 file's text, with plain line ends."""
+def read_bytes(path: Path) -> bytes:
+    """A file's content, if it isn't too large."""
     try:
         if path.stat().st_size > MAX_MEGABYTES * 10**6:
             raise UserError(f"{path}: the file is over the limit of {MAX_MEGABYTES} MB. Split it.")
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise UserError(f"{path}: can't read it: {error.strerror}. Check the path.") from error
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file's text, with plain line ends."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(
@@ -35,12 +49,12 @@ def read_text(path: Path) -> str:
         ) from error
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str | bytes) -> None:
     """Replace a file in one step, so that a failure leaves the old one as it was."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(text.encode())
+        partial.write_bytes(text.encode() if isinstance(text, str) else text)
         partial.replace(path)
     except OSError as error:
         raise UserError(
@@ -51,48 +65,63 @@ def write_text(path: Path, text: str) -> None:
             partial.unlink()
 
 
+@lru_cache(maxsize=1024)
 def column(name: str) -> str:
     """A column's name in lower case, with underscores between its words."""
-    return "_".join(re.findall(r"[^\W_]+", name.lower()))
+    return "_".join(re.findall(r"[^\W_]+", name.lower())) or name.strip()
 
 
-def read_rows(
-    path: Path, required: Collection[str], unshifted: Collection[str] = ()
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row under the header: its number in a spreadsheet, and its cells by `column` name.
+def listed(names: Iterable[str]) -> str:
+    """A sentence that lists a file's columns, for a message."""
+    shown = [repr(name[:40]) for name in names if name]
+    return f"The columns are {', '.join(shown[:30]) or 'unnamed'}{', …' * (len(shown) > 30)}."
 
-    The header is the first row that has all the `required` columns. A row may stop short, but
-    not before a column in `unshifted`, whose value may then have slid to the left.
+
+def read_table(
+    path: Path, wanted: Collection[Collection[str]], unshifted: Sequence[str] = ()
+) -> tuple[int, list[str], Rows]:
+    """The header's row number and cells, and the rows under it.
+
+    Each of `wanted` is the names that one column may have, and the header is the first row that
+    has the most of them. A row may stop short, but not before the first column in `unshifted`
+    that the header has, whose value may then have slid to the left.
     """
-    text = read_text(path)
-    delimiter, start, header = _find_header(path, text, {column(name) for name in required})
-    if twice := [name for name in header if name and header.count(name) > 1]:
-        raise UserError(f"{path}, row {start}: two columns are called '{twice[0]}'. Rename one.")
+    if path.suffix.lower() in WORKBOOKS:
+        book = _workbook(path)
+        title, start, header = _find_header(book, wanted)
+        if sum(any(map(any, rows)) for rows in book.values()) > 1:
+            say(f"{path} has several sheets. Only {title!r} is read.")
+        rows = ((n, row[: len(header)]) for n, row in enumerate(book.get(title, []), 1))
+    else:
+        text = read_text(path)
+        starts = {delimiter: _cells(text[:100_000], delimiter) for delimiter in ",;\t|"}
+        delimiter, start, header = _find_header(starts, wanted)
+        names = [column(name) for name in header]
+        fewest = next((names.index(name) + 1 for name in unshifted if name in names), 0)
+        rows = _delimited(path, text, delimiter or ",", start, range(fewest, len(header) + 1))
+    return start, header, _under(path, start, [column(name) for name in header], rows)
 
-    number = start
-    try:
-        for number, row in enumerate(_cells(text, delimiter, strict=True), 1):
-            cells = [_unguard(cell.strip()) for cell in row]
-            if number <= start or not any(cells) or _is_header(cells, header):
-                continue
-            if any(cells[len(header) :]) or set(unshifted) & set(header[len(cells) :]):
-                raise UserError(
-                    f"{path}, row {number}: expected {len(header)} cells, found {len(cells)}. Give "
-                    f"every column a cell, and put quotes around text that contains {delimiter!r}."
-                )
-            yield (
-                number,
-                {name: cell for name, cell in zip_longest(header, cells, fillvalue="") if name},
-            )
-    except csv.Error as error:
+
+def read_rows(path: Path, required: Collection[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row of a table that has the `required` columns: its number, and its cells by name."""
+    start, header, rows = read_table(path, [[column(name)] for name in required])
+    names = [column(name) for name in header]
+    if missing := sorted(set(map(column, required)) - set(names)):
         raise UserError(
-            f"{path}, row {number + 1}: a cell has a stray quotation mark or is too long "
-            f"({error}). Put quotes around the cell and double those inside it, or shorten it."
-        ) from error
+            f"{path}, row {start}: no column is called {' or '.join(map(repr, missing))}. "
+            f"{listed(header)} The header must name {', '.join(sorted(required))}."
+        )
+    for number, cells in rows:
+        yield number, {name: cell for name, cell in zip_longest(names, cells, fillvalue="") if name}
 
 
 def write_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write a CSV file, or a TSV file if that is the suffix, in which no cell is a formula."""
+    """Write CSV, or TSV or a workbook if that is the suffix, in which no cell is a formula."""
+    if path.suffix.lower() == ".xlsx":
+        try:
+            return write_text(path, workbooks.pack([header, *rows]))
+        except (ValueError, OSError) as error:  # it is packed in the temporary folder
+            raise UserError(f"{path}: can't write a workbook: {error}. Use .csv.") from error
     text = io.StringIO()
     text.write("\N{BYTE ORDER MARK}")  # without it, Excel doesn't read the file as UTF-8
     writer = csv.writer(text, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
@@ -100,27 +129,62 @@ def write_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[object
     write_text(path, text.getvalue())
 
 
-def _find_header(path: Path, text: str, required: set[str]) -> tuple[str, int, list[str]]:
-    """The delimiter under which a row has the required columns, that row's number, its names."""
-    candidates = []
-    for delimiter in ",;\t|":
-        with suppress(csv.Error):
-            for number, row in enumerate(
-                islice(_cells(text[:100_000], delimiter), HEADER_WITHIN), 1
-            ):
-                candidates.append((delimiter, number, [column(cell) for cell in row]))
-    best = min(candidates, key=lambda found: len(required - set(found[2])), default=(",", 1, []))
-    if missing := sorted(required - set(best[2])):
+def _workbook(path: Path) -> dict[str, list[list[str]]]:
+    content = read_bytes(path)
+    try:
+        return workbooks.read(content)
+    except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
         raise UserError(
-            f"{path}, row {best[1]}: no column is called {' or '.join(map(repr, missing))}. "
-            f"The header must name {', '.join(sorted(required))}."
-        )
-    return best
+            f"{path}: can't open it as a workbook ({' '.join(str(error).split())[:80]}). "
+            "Save it again as .xlsx, without a password, or as CSV."
+        ) from error
 
 
-def _is_header(cells: list[str], header: list[str]) -> bool:
-    """Files that were joined repeat their header."""
-    return all(column(cell) == name for cell, name in zip_longest(cells, header, fillvalue=""))
+def _find_header(
+    tables: Mapping[str, Iterable[list[str]]], wanted: Collection[Collection[str]]
+) -> tuple[str, int, list[str]]:
+    """Which table, by sheet or by delimiter, has the likeliest header; its number; its cells."""
+    candidates = []
+    for key, rows in tables.items():
+        with suppress(csv.Error):
+            for number, row in enumerate(islice(rows, HEADER_WITHIN), 1):
+                candidates.append((key, number, [cell.strip() for cell in row]))
+
+    def likelihood(candidate: tuple[str, int, list[str]]) -> tuple[int, int, int]:
+        names = {column(cell) for cell in candidate[2] if cell}
+        known = sum(not names.isdisjoint(one) for one in wanted)
+        return known, min(len(names), 3), 0 if known else -candidate[1]
+
+    return max(candidates, key=likelihood, default=("", 1, []))
+
+
+def _delimited(path: Path, text: str, delimiter: str, start: int, widths: range) -> Rows:
+    number = 0
+    try:
+        for number, row in enumerate(_cells(text, delimiter, strict=True), 1):
+            cells = [_unguard(cell.strip()) for cell in row]
+            slid = len(cells) < widths.start and any(cells[1:])
+            if number > start and (slid or any(cells[widths[-1] :])):
+                raise UserError(
+                    f"{path}, row {number}: expected {widths[-1]} cells, found {len(cells)}. Give "
+                    f"every column a cell, and put quotes around text that contains {delimiter!r}."
+                )
+            yield number, cells
+    except csv.Error as error:
+        raise UserError(
+            f"{path}, row {number + 1}: a cell has a stray quotation mark or is too long "
+            f"({error}). Put quotes around the cell and double those inside it, or shorten it."
+        ) from error
+
+
+def _under(path: Path, start: int, names: list[str], rows: Rows) -> Rows:
+    """The rows that hold something. Files that were joined repeat their header."""
+    if twice := [name for name, uses in Counter(names).items() if name and uses > 1]:
+        raise UserError(f"{path}, row {start}: two columns are called '{twice[0]}'. Rename one.")
+    for number, cells in rows:
+        pairs = zip_longest(cells, names, fillvalue="")
+        if number > start and any(cells) and any(column(a) != b for a, b in pairs):
+            yield number, cells
 
 
 def _cells(text: str, delimiter: str, strict: bool = False) -> Iterator[list[str]]:

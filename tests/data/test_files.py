@@ -88,9 +88,9 @@ REFUSED = {
     "shifted.csv": (HEADER + "p,q,x,y,B", "row 2: expected 6 cells, found 5"),
     "comma.csv": (HEADER + "p, too,q,x,y,z,B", "row 2: expected 6 cells, found 7"),
     "quote.csv": (CLEAN + '"p,q,x,y,z,B\n', "row 4: a cell has a stray quotation mark"),
-    "column.csv": ("Quiz\ntext,question,A,B\n", "row 2: no column is called 'passage'"),
+    "column.csv": ("Quiz\nbody,question,A,B\n", "row 2: no column is called 'passage'"),
     "twice.csv": ("passage,question,A,a\n", "row 1: two columns are called 'a'"),
-    "misnamed.csv": ("passage,question,A,B,Correct\np,q,x,y,A", "'correct' but no 'answer'"),
+    "misnamed.csv": ("passage,question,A,B,Right answer\np,q,x,y,A", "'Right answer'. Rename"),
     "blank.csv": (HEADER + ",q,x,y,z,A", "row 2: the passage is missing"),
     "empty.csv": (HEADER, "no questions"),
     "latin.csv": (CLEAN.encode("cp1252"), "line 2: this is not UTF-8"),
@@ -98,8 +98,8 @@ REFUSED = {
     "long.csv": (HEADER + "p" * 200_000 + ",q,x,y,z,A", "row 2: .* too long"),
     "long.jsonl": (line(passage="word\n" * 26_000), "line 1: .* limit of 100,000 characters"),
     "many.jsonl": (line(options=["x"] * 27), "2 to 26 options, and this has 27"),
-    "ids.jsonl": (line(id=7) + "\n" + line(id="7"), "line 3: the id '7' is also in line 1"),
-    "index.jsonl": (line(answer=0), "line 1: the answer '0' is none"),
+    "lines.jsonl": (line(passage="a\n" * 5001), "line 1: .* limit of 5,000 paragraphs"),
+    "index.jsonl": (line(answer=3), "line 1: the answer '3' is none"),
     "nested.jsonl": (line(question={"text": "q"}), "line 1: the question is a list or an object"),
     "flat.jsonl": (line(options="x or y"), "line 1: the options are not a list"),
     "surrogate.jsonl": (line(question="\ud83d"), "line 1: .* not valid text"),
@@ -187,7 +187,7 @@ def test_a_failed_write_keeps_the_old_file(save, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="No space left"):
         data.write(path, AWKWARD)
     with pytest.raises(UserError, match=r"End it in \.csv"):
-        data.write(tmp_path / "q.xlsx", AWKWARD)
+        data.write(tmp_path / "q.ods", AWKWARD)
     assert list(tmp_path.iterdir()) == [path]
     assert data.read(path) == QUESTIONS
 
