@@ -2,9 +2,12 @@
 
 import hashlib
 import json
-from typing import Any
+from dataclasses import asdict
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+
+from lib.functions import UserFunction
 
 
 class Config(BaseModel):
@@ -28,7 +31,27 @@ class Config(BaseModel):
 def _keyed(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_keyed(item) for item in value]
+    if isinstance(value, UserFunction):
+        return {"function": value.digest}
     return value.keyed() if isinstance(value, Config) else value
+
+
+def _function(value: Any) -> str | UserFunction:
+    if isinstance(value, UserFunction) or (isinstance(value, str) and ":" not in value):
+        return value
+    if isinstance(value, str) or callable(value):
+        return UserFunction.of(value)
+    if isinstance(value, dict) and value.keys() == UserFunction.__annotations__.keys():
+        return UserFunction(**value)  # from a record
+    raise ValueError("it should be a built-in's name, module:function, or a function")
+
+
+# A setting that takes a built-in's name, which stays text, "module:function", or a function.
+Function = Annotated[
+    str | UserFunction,
+    PlainValidator(_function),
+    PlainSerializer(lambda value: value if isinstance(value, str) else asdict(value)),
+]
 
 
 def digest(value: Any) -> str:

@@ -1,9 +1,12 @@
-"""Where a stage runs: the device, its precision, and the other processes of a launch."""
+"""Where work runs: the device, its precision and memory, and the other processes of a launch."""
 
+import logging
 import os
 import platform
+from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import PositiveInt
 
@@ -11,30 +14,86 @@ from lib.config import Config
 from lib.errors import UserError
 
 T = TypeVar("T")
+BYTES_PER_TOKEN = 14e9 / 16384  # of activations, in training ALBERT-base
+SMALLEST_BUDGET, LARGEST_BUDGET = 512, 16384
+PATIENCE = timedelta(days=7)  # the others wait while one process prepares data; NCCL's is 10 min
+
+
+class Process(NamedTuple):
+    """This process's device, and its place in a launch."""
+
+    device: Any
+    process_index: int = 0
+    num_processes: int = 1
+    wait_for_everyone: Callable[[], None] = lambda: None
 
 
 class Runtime(Config):
-    """How to compute. It is recorded but never keyed, since it decides no result."""
+    """How to compute. It is recorded but never keyed, since it changes only rounding."""
 
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"  # mps is Apple's GPU
     token_budget: PositiveInt | None = None  # padded tokens in one forward pass
     gradient_checkpointing: bool = False
 
-    def start(self) -> Any:
-        """Accelerate's state: `device`, `process_index`, `num_processes`."""
+    def start(self) -> Process:
+        """Choose the device, and join the other processes if there are any."""
         import torch
+
+        kind = self._kind()
+        if processes() == 1:  # Accelerate would keep to the first device that it was ever given
+            return Process(torch.device(kind))
         from accelerate import PartialState
 
-        if self.device == "cuda" and not torch.cuda.is_available():
+        state = PartialState(cpu=kind == "cpu", timeout=PATIENCE)
+        if state.device.type != kind:
             raise UserError(
-                "This profile needs a CUDA GPU and torch sees none. Use the `cpu` profile, or "
-                "set device=cpu if you mean to run these settings on a CPU."
+                f"These processes were joined on {state.device.type}, and can't change to {kind}. "
+                "Launch them again."
             )
-        return PartialState(cpu=self.device == "cpu" or not torch.cuda.is_available())
+        return Process(
+            state.device, state.process_index, state.num_processes, state.wait_for_everyone
+        )
+
+    def _kind(self) -> str:
+        import torch
+
+        apple = processes() == 1 and torch.backends.mps.is_available()
+        present = {"cuda": torch.cuda.is_available(), "mps": apple, "cpu": True}
+        best = next(kind for kind in present if present[kind])
+        kind = os.environ.get("MCQBOOK_DEVICE") if self.device == "auto" else self.device
+        if not kind or kind == "auto":
+            return best
+        if kind not in present:
+            raise UserError(f"MCQBOOK_DEVICE is {kind!r}. It can be cpu, cuda or mps.")
+        if not present[kind]:
+            raise UserError(
+                f"This run needs {'a CUDA' if kind == 'cuda' else 'an Apple'} GPU and torch sees "
+                f"none. Use the `cpu` profile, or set device={best} to run these settings there."
+            )
+        return kind
 
     def budget(self) -> int:
-        """Small batches pad least, and a CPU is as fast on them as on large ones."""
-        return self.token_budget or (16384 if self.start().device.type == "cuda" else 1024)
+        """On a GPU, a power of two whose activations leave 40% of the memory for the weights.
+
+        Small batches pad least, and a CPU is as fast on them as on large ones.
+        """
+        import torch
+
+        if self.token_budget or (device := self.start().device).type == "cpu":
+            return self.token_budget or 1024
+        if device.type == "cuda":
+            memory = torch.cuda.get_device_properties(device).total_memory
+        else:
+            memory = torch.mps.recommended_max_memory()
+        budget = LARGEST_BUDGET
+        while budget > SMALLEST_BUDGET and budget * BYTES_PER_TOKEN > 0.6 * memory:
+            budget //= 2
+        return budget
+
+    def place(self, model: Any) -> Any:
+        """The model, on the device and with the device's budget."""
+        model.budget = self.budget()
+        return model.to(self.start().device)
 
     def agree(self, value: T) -> T:
         """The main process's value, in every process of a launch."""
@@ -56,14 +115,49 @@ def is_main() -> bool:
     return int(os.environ.get("RANK", 0)) == 0
 
 
-def low_precision(device: Any) -> Any:
-    """The 16-bit type that this device computes natively, if it has one."""
+def send(values: Any, device: Any) -> Any:
+    """An array or a list as a tensor on the device, without waiting for a GPU's queue to empty."""
     import torch
 
+    tensor = torch.as_tensor(values)
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if native else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def within_memory(work: Callable[[], T], *models: Any) -> T:
+    """Do `work`. If the GPU runs out of memory, halve each model's `budget` and start it again."""
+    while True:
+        try:
+            return work()
+        except RuntimeError as error:
+            full = type(error).__name__ == "OutOfMemoryError" or "out of memory" in str(error)
+            if not full or not models:  # Apple's GPU raises a plain RuntimeError
+                raise
+            if (budget := max(model.budget for model in models) // 2) < SMALLEST_BUDGET:
+                raise UserError(
+                    "The GPU ran out of memory even on the smallest batches. Set "
+                    "gradient_checkpointing=true, lower max_tokens, or close what else uses it."
+                ) from error
+        # Only here, with the error gone, are the failed attempt's tensors freed.
+        for model in models:
+            model.budget = min(model.budget, budget)
+        logging.getLogger(__name__).warning(
+            "The GPU ran out of memory. Going on with token_budget=%d.", budget
+        )
+
+
+def low_precision(device: Any, model: Any = None) -> Any:
+    """The 16-bit type that this device computes natively, if it has one that suits the model."""
+    import torch
+
+    if device.type == "cpu":
+        return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None
+    if device.type != "cuda":
+        return None
+    if torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.bfloat16
+    return None if getattr(model, "overflows_in_float16", False) else torch.float16
 
 
 def hardware(runtime: Runtime) -> dict[str, Any]:

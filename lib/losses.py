@@ -2,23 +2,44 @@
 
 from typing import Literal
 
-from torch import Tensor
-from torch.nn.functional import cosine_similarity
+from torch import Tensor, as_tensor
+from torch.nn.functional import cosine_similarity, cross_entropy
 
 LAMBDA_DS = 1e-4
 LAMBDA_HCA = 1e-4
 
 
-def retraining_loss(logits: Tensor, label: int, erased: dict[int, Tensor], alpha: float) -> Tensor:
-    """Cross-entropy + α · penalty for one sample.
+def retraining_loss(
+    logits: Tensor, label: int | Tensor, erased: dict[int, Tensor], alpha: float
+) -> Tensor:
+    """Cross-entropy + α · penalty, for one sample or for each of a batch.
 
     `logits` is [options]. `erased[j]` is option j's logit without its illogical paragraph; an
-    option that has none is absent, and adds nothing. Gradients flow through both passes.
+    option that has none adds nothing. Gradients flow through both passes.
     """
-    loss = -logits.log_softmax(dim=0)[label]  # loss_mc = −log P(c_r | Q, D)
+    loss = cross_entropy(logits, as_tensor(label), reduction="none")  # loss_mc = −log P(c_r | Q, D)
     for j, without in erased.items():
-        loss = loss + alpha * (logits[j] - without) ** 2  # α · (a_j^(i_j))²
+        loss = loss + alpha * (logits[..., j] - without) ** 2  # α · (a_j^(i_j))²
     return loss
+
+
+def paper_penalty(logits: Tensor, erased: Tensor, label: int | Tensor) -> Tensor:
+    """The penalty of `retraining_loss` alone, in the form that any other penalty takes.
+
+    `logits` and `erased` are [options], and `erased[j]` is `logits[j]` where nothing is erased.
+    """
+    return ((logits - erased) ** 2).sum(dim=-1)  # Σ_j (a_j^(i_j))²
+
+
+def margin_penalty(logits: Tensor, erased: Tensor, label: int | Tensor) -> Tensor:
+    """The square of the rise, if any, in the right option's log-probability. Not in the paper.
+
+    Here `erased` is every option's logit without one and the same paragraph.
+    """
+    whole, without = (
+        cross_entropy(x, as_tensor(label), reduction="none") for x in (logits, erased)
+    )
+    return (whole - without).relu() ** 2  # max(0, log P(c_r | Q, D^(−i)) − log P(c_r | Q, D))²
 
 
 def row_loss(nll: Tensor, ds: Tensor | None, variant: Literal["slides", "released"]) -> Tensor:

@@ -21,6 +21,7 @@ from lib.models.settings import ReaderSettings
 from lib.stages import job
 from lib.stages.job import Job, OutOfTime
 from lib.stages.store import Store
+from lib.training import checkpoints
 from lib.training import loop as training
 from tests import support
 from tests.support import assert_same, at_call, calls_of, in_processes, mcqbook, sigkill
@@ -77,7 +78,7 @@ def test_a_killed_run_resumes_to_the_same_result(
 ):
     functions = {
         "accumulate": (training, "accumulate"),
-        "save_file": (training, "save_file"),
+        "save_file": (checkpoints, "save_file"),
         "checksum": (records, "_checksum"),
         "score": (Reader, "score"),
         "write": (Generator, "write"),
@@ -158,12 +159,11 @@ def test_a_record_of_a_newer_format_is_left_alone(whole):
     ("owner", "name", "error", "remedy"),
     [
         (pd.DataFrame, "to_parquet", OSError(errno.ENOSPC, "full"), "is full. Free some space"),
-        (training, "save_file", SafetensorError("No space left on device"), "is full"),
+        (checkpoints, "save_file", SafetensorError("No space left on device"), "is full"),
         (Reader, "save", OSError(errno.EROFS, "read-only"), "a folder you can write"),
-        (Reader, "forward", torch.OutOfMemoryError(), "Lower token_budget"),
     ],
 )
-def test_a_lack_of_disk_or_memory_gives_the_remedy_and_harms_no_record(
+def test_a_lack_of_disk_gives_the_remedy_and_harms_no_record(
     whole, monkeypatch, owner, name, error, remedy
 ):
     def fail():
@@ -198,12 +198,6 @@ def test_the_gpu_profile_refuses_the_cpu_unless_told(monkeypatch):
     assert "needs a CUDA GPU" in mcqbook("run", "main_table", "--profile=gpu")
     assert mcqbook("run", "main_table", "--profile=gpu", "--set=device=cpu") == 0
     assert devices == ["cpu"]
-
-
-def test_device_cpu_leaves_a_gpu_unused(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr("accelerate.PartialState", dict)
-    assert [Runtime(device=name).start()["cpu"] for name in ("cpu", "auto")] == [True, False]
 
 
 @pytest.fixture

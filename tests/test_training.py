@@ -37,37 +37,36 @@ class Line(nn.Module):
 
 
 def fit(model, folder, validate=None, deadline=math.inf, **schedule):
-    job = Job(folder, Runtime(), deadline=deadline)
-    return training.train(
-        model, model, Schedule(**{"lr": 1, "batch": 2} | schedule), 0, job, validate
-    )
+    job, schedule = Job(folder, Runtime(), deadline=deadline), {"lr": 1, "batch": 2} | schedule
+    return training.train(model, model, Schedule(**schedule), 0, job.runtime, validate, job)
 
 
-def gradient(folder, budget=1024, checkpointing=False, **changes):
+def gradient(budget=1024, checkpointing=False, **changes):
     """The gradient of one step on five questions, as the optimiser is given it."""
     stage = plans.reader(row(train={"size": 5}, **changes), "baseline", 0)
     reader = Reader.new(stage.reader)
     reader.budget = budget
     objective = ReaderObjective(reader, stage.questions.samples(reader.assembler), INDEXES, 0.5)
-    job = Job(folder, Runtime(device="cpu", gradient_checkpointing=checkpointing))
+    runtime = Runtime(device="cpu", gradient_checkpointing=checkpointing)
     with pytest.MonkeyPatch.context() as patch:
-        found, kept = [], []
+        gradients, kept = [], []
         patch.setattr(
             torch.optim.AdamW,
             "step",
-            lambda _: found.extend(p.grad.flatten().clone() for p in reader.parameters()),
+            lambda _: gradients.extend(p.grad.flatten().clone() for p in reader.parameters()),
         )
+        patch.setattr(training, "_final_loss", lambda *_: 0)
         with torch.autograd.graph.saved_tensors_hooks(
             lambda tensor: kept.append(tensor.numel()) or tensor, lambda tensor: tensor
         ):
-            training.train(reader, objective, Schedule(lr=1, batch=5, clip=1e9), 0, job)
-    return torch.cat(found), len(objective.split([*range(5)])), sum(kept)
+            training.train(reader, objective, Schedule(lr=1, batch=5, clip=1e9), 0, runtime)
+    return torch.cat(gradients), len(objective.split([*range(5)])), sum(kept)
 
 
 @pytest.mark.parametrize("head", ["linear", "duma"])
-def test_micro_batching_leaves_the_gradient_unchanged(tmp_path, head):
-    whole, one, _ = gradient(tmp_path, 10**6, head=head)
-    split, five, _ = gradient(tmp_path, 200, head=head)
+def test_micro_batching_leaves_the_gradient_unchanged(head):
+    whole, one, _ = gradient(10**6, head=head)
+    split, five, _ = gradient(200, head=head)
     assert (one, five) == (1, 5)
     assert whole.norm() > 0.1
     torch.testing.assert_close(split, whole, atol=1e-5, rtol=1e-4)
@@ -87,7 +86,7 @@ def test_gradient_checkpointing_keeps_less_and_gives_the_same_gradient(tmp_path,
     transformers.AutoModel.from_config(config).save_pretrained(tmp_path / "model")
     pretrained.tokenizer("tiny").save_pretrained(tmp_path / "model")
     (plain, _, everything), (again, _, kept) = (
-        gradient(tmp_path, checkpointing=on, encoder=str(tmp_path / "model"), dropout=True)
+        gradient(checkpointing=on, encoder=str(tmp_path / "model"), dropout=True)
         for on in (False, True)
     )
     assert kept < everything / 4
@@ -129,7 +128,7 @@ def test_the_best_weights_are_kept_even_if_every_step_is_interrupted(tmp_path, o
     def run(folder, deadline):
         def validate():
             seen.append(model.w.item())
-            return [3, 1, 2][len(seen) - 1]
+            return {"dev": [3, 1, 2][len(seen) - 1]}
 
         for _ in range(5):
             model = Line()

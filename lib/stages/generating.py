@@ -107,10 +107,16 @@ class TrainGenerator(Stage):
         objective = GeneratorObjective(generator, triplets, self.share_articles)
         tokens = sum(len(generator.targets(text)) for _, text in dev)
 
-        def dev_perplexity() -> float:
-            return math.exp(sum(generator.nll(dev, self.schedule.mixed_precision)) / tokens)
+        def dev_perplexity() -> dict[str, float]:
+            return {
+                "dev": math.exp(sum(generator.nll(dev, self.schedule.mixed_precision)) / tokens)
+            }
 
-        log = training.train(generator, objective, self.schedule, self.seed, job, dev_perplexity)
+        validate = dev_perplexity if self.schedule.validate_every else None
+        job.place(generator)
+        log = training.train(
+            generator, objective, self.schedule, self.seed, job.runtime, validate, job
+        )
         if is_main():
             generator.save(job.local)
         summary = {
@@ -119,7 +125,9 @@ class TrainGenerator(Stage):
             "parameters": sum(weights.numel() for weights in generator.parameters()),
             "vocabulary": generator.vocabulary_size,
             "tokens": int(log["tokens"].sum()),
-            "precision": str(training.precision(self.schedule, job)).removeprefix("torch."),
+            "precision": str(training.precision(generator, self.schedule, job.device)).removeprefix(
+                "torch."
+            ),
         }
         return Output({"steps": _thinned(log)}, summary)
 

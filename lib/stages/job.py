@@ -9,17 +9,19 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lib import progress
-from lib.devices import Runtime, is_main
+from lib.devices import Runtime, is_main, within_memory
 from lib.errors import UserError
 from lib.records import Record
-from lib.stages.stage import Stage
 
+CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_SECONDS = 90.0
 
 
@@ -40,7 +42,8 @@ class Job:
         self.scratch, self.runtime, self.deadline = scratch, runtime, deadline
         self.inputs = inputs or {}
         self.state = runtime.start()
-        self.device = self.state.device
+        self.device, self.budget = self.state.device, runtime.budget()
+        self._placed: list[Any] = []
         self.draft = scratch / "record"
         self.local = self.draft / "local"  # for weights and other files that stay unpublished
         if is_main():
@@ -54,9 +57,15 @@ class Job:
         self._started = time.monotonic(), time.process_time()
         self._saved = time.monotonic()
 
-    def record(self, stage: Stage) -> Record:
+    def record(self, stage: Any) -> Record:
         """The record of one of this stage's inputs."""
         return self.inputs[stage.key]
+
+    def place(self, model: Any) -> Any:
+        """The model on the device, with a budget that `in_chunks` halves if memory runs out."""
+        model.budget = self.budget
+        self._placed.append(model)
+        return model.to(self.device) if hasattr(model, "to") else model
 
     def seconds(self) -> tuple[float, float]:
         """Wall-clock and processor time, with that of earlier attempts whose work was kept."""
@@ -69,9 +78,22 @@ class Job:
         """Whether the time limit has come."""
         return time.time() >= self.deadline
 
-    def checkpoint_due(self) -> bool:
-        """Whether enough work would be lost in a kill to save it now."""
-        return time.monotonic() - self._saved >= CHECKPOINT_SECONDS
+    def restore(self, load: Callable[[Path], None]) -> None:
+        """Load the training checkpoint, if there is one."""
+        try:
+            if (self.scratch / CHECKPOINT).exists():
+                load(self.scratch / CHECKPOINT)
+        except ValueError as error:
+            raise self.damaged(CHECKPOINT) from error
+
+    def offer(self, save: Callable[[Path], None], last: bool) -> None:
+        """After a training step: save if a kill would lose much, and stop at the time limit."""
+        stop = self.runtime.agree(self.out_of_time()) and not last
+        if is_main() and (stop or time.monotonic() - self._saved >= CHECKPOINT_SECONDS):
+            with self.saving(CHECKPOINT) as path:
+                save(path)
+        if stop:
+            raise OutOfTime
 
     @contextmanager
     def saving(self, name: str) -> Iterator[Path]:
@@ -100,7 +122,8 @@ class Job:
         todo = [start for start in mine if not (self.scratch / files[start]).exists()]
         with progress.bar(name, len(mine), len(mine) - len(todo)) as bar:
             for start in todo:
-                table = work(items[start : start + size])
+                chunk = partial(work, items[start : start + size])
+                table = _finite(within_memory(chunk, self, *self._placed))
                 with self.saving(files[start]) as path:  # gzip only for its checksum
                     path.write_bytes(gzip.compress(table.to_parquet(index=False), compresslevel=0))
                 bar.update()
@@ -118,3 +141,14 @@ class Job:
                 raise self.damaged(file) from error
         self.state.wait_for_everyone()
         return pd.concat(tables, ignore_index=True)
+
+
+def _finite(table: pd.DataFrame) -> pd.DataFrame:
+    for name, column in table.items():
+        arrays = [column.to_numpy(), *(cell for cell in column if isinstance(cell, np.ndarray))]
+        if any(array.dtype.kind == "f" and not np.isfinite(array).all() for array in arrays):
+            raise UserError(
+                f"The model gave NaN or infinity in {name!r}, so nothing was stored. Train it "
+                "again with a lower lr, or with mixed_precision=false."
+            )
+    return table

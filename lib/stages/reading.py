@@ -5,17 +5,20 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import NonNegativeFloat, NonNegativeInt, field_validator
 
 from lib import attribution
-from lib.attribution import NONE
+from lib.attribution import NONE, Explanation
+from lib.config import Function
 from lib.devices import is_main
 from lib.errors import UserError
+from lib.functions import resolve
 from lib.models.inputs import RIGHT, Sample
 from lib.models.settings import ReaderSettings
 from lib.stages.job import Job
 from lib.stages.slices import Slice
 from lib.stages.stage import Output, Stage
+from lib.training import penalty_of
 from lib.training.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -66,28 +69,51 @@ class TrainReader(Stage):
     attributions: "Attribute | None" = None
     alpha: NonNegativeFloat = 0.0
     erase: Literal["illogical", "random", "nothing"] = "illogical"  # the last two are controls
+    penalty: Function = "paper"
+    dev: Slice | None = None  # to log the accuracy on, each epoch; it changes no weight
+
+    @field_validator("penalty")
+    @classmethod
+    def _known(cls, given: Any) -> Any:
+        return penalty_of(given) if isinstance(given, str) else given
+
+    @property
+    def needs_local(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The margin's paragraph is chosen from all of the attributions, which stay local."""
+        return ("attributions",) if self.penalty == "margin" else ()
+
+    def check(self) -> None:
+        penalty_of(self.penalty)
 
     def describe(self) -> str:
         return f"train {self.title()} on {self.questions.describe()}"
 
     def title(self) -> str:
         """Which reader this is."""
-        control = "" if self.erase == "illogical" else f", erasing {self.erase}"
-        kind = f"retrained (α {self.alpha:g}{control})" if self.attributions else "baseline"
+        kind = "baseline"
+        if self.attributions:
+            notes = [f"α {self.alpha:g}"]
+            notes += [f"penalty {self.penalty}"] * (self.penalty != "paper")
+            notes += [f"method {self.attributions.method}"] * (
+                self.attributions.method != "erasure"
+            )
+            notes += [f"erasing {self.erase}"] * (self.erase != "illogical")
+            kind = f"retrained ({', '.join(notes)})"
         head = " + DUMA" if self.reader.head == "duma" else ""
         return f"{self.reader.encoder.split('/')[-1]}{head} {kind}, seed {self.seed}"
 
     def compute(self, job: Job) -> Output:
         from lib.models.reader import Reader, assembler
-        from lib.training import loop as training
-        from lib.training.objectives import ReaderObjective
+        from lib.training import loop, readers
 
         samples = self.questions.samples(assembler(self.reader))
-        reader = Reader.new(self.reader, 1 if samples[0].option is None else 2, self.seed)
-        reader.budget = job.runtime.budget()
+        reader = job.place(
+            Reader.new(self.reader, 1 if samples[0].option is None else 2, self.seed)
+        )
+        dev = self.dev.samples(reader.assembler) if self.dev else []
         indexes, summary = self._indexes(job, samples)
-        objective = ReaderObjective(reader, samples, indexes, self.alpha)
-        log = training.train(reader, objective, self.schedule, self.seed, job)
+        how = indexes, self.alpha, penalty_of(self.penalty)
+        log = readers.train(reader, samples, self.schedule, self.seed, job.runtime, *how, dev, job)
         if is_main():
             reader.save(job.local)
         end = log.tail(max(1, len(log) // 4))
@@ -96,7 +122,9 @@ class TrainReader(Stage):
             "samples": len(samples),
             "cut": sum(sample.tokens > reader.assembler.max_tokens for sample in samples),
             "tokens": int(log["tokens"].sum()),
-            "precision": str(training.precision(self.schedule, job)).removeprefix("torch."),
+            "precision": str(loop.precision(reader, self.schedule, job.device)).removeprefix(
+                "torch."
+            ),
         }
         return Output({"steps": log}, summary)
 
@@ -107,24 +135,28 @@ class TrainReader(Stage):
         table = job.record(self.attributions).table("samples")
         if list(table["id"]) != [sample.question.id for sample in samples]:
             raise UserError("The attributions are of other questions than the training set.")
+        margin = self.penalty == "margin"
+        if margin:
+            whole = job.record(self.attributions).table("attributions")["attributions"]
+            table["indexes"] = list(map(_margin_indexes, samples, table["logits"], whole))
         rng, indexes, hits = np.random.default_rng(self.seed), [], []
         for sample, illogical in zip(samples, table["indexes"], strict=True):
             count, penalised = len(sample.paragraphs), illogical != NONE
             chosen = {
                 "illogical": illogical,
-                "random": rng.integers(max(count, 1), size=len(illogical)),
+                "random": rng.integers(max(count, 1), size=1 if margin else len(illogical)),
                 "nothing": count,  # past the last paragraph
             }[self.erase]
             indexes.append(np.where(penalised, chosen, NONE))
             hits += list((indexes[-1] == illogical)[penalised])
         return indexes, {"penalised": len(hits), "hits": int(sum(hits))}
 
-    def load(self, job: Job) -> "Reader":
+    def load(self, job: Job, tf32: bool = False) -> "Reader":
         """The trained reader, for a stage that has this one as an input."""
         from lib.models.reader import Reader
 
-        reader = Reader.load(job.record(self).local()).to(job.device)
-        reader.budget = job.runtime.budget()
+        reader = job.place(Reader.load(job.record(self).local()))
+        reader.tf32 = tf32
         return reader
 
 
@@ -136,12 +168,13 @@ class Score(Stage):
     needs_local: ClassVar = ("model",)
     model: TrainReader
     questions: Slice
+    tf32: bool = False  # keyed, since it rounds as coarsely as float16 does
 
     def describe(self) -> str:
         return f"score {self.model.title()} on {self.questions.describe()}"
 
     def compute(self, job: Job) -> Output:
-        reader = self.model.load(job)
+        reader = self.model.load(job, self.tf32)
         samples = self.questions.samples(reader.assembler)
 
         def work(chunk: list[Sample]) -> pd.DataFrame:
@@ -168,18 +201,29 @@ class Attribute(Stage):
     needs_local: ClassVar = ("model",)
     model: TrainReader
     questions: Slice
+    method: Function = "erasure"
+    tf32: bool = False
+
+    @field_validator("method")
+    @classmethod
+    def _known(cls, given: Any) -> Any:
+        return _method_of(given) if isinstance(given, str) else given
+
+    def check(self) -> None:
+        _method_of(self.method)
 
     def describe(self) -> str:
-        return f"attribute {self.model.title()} on {self.questions.describe()}"
+        method = f" by {self.method}" * (self.method != "erasure")
+        return f"attribute {self.model.title()}{method} on {self.questions.describe()}"
 
     def compute(self, job: Job) -> Output:
-        reader = self.model.load(job)
-        samples = self.questions.samples(reader.assembler)
+        reader = self.model.load(job, self.tf32)
+        samples, method = self.questions.samples(reader.assembler), _method_of(self.method)
 
         def work(chunk: list[Sample]) -> pd.DataFrame:
             reader.tokens = 0
-            explanations = attribution.leave_one_out(reader.score, chunk)
-            rows = [_describe(s, *found) for s, found in zip(chunk, explanations, strict=True)]
+            explanations = self._explain(method, reader, chunk)
+            rows = [_describe(s, *one) for s, one in zip(chunk, explanations, strict=True)]
             return (
                 _identify(chunk).join(pd.DataFrame(rows)).assign(spent=reader.tokens / len(chunk))
             )
@@ -194,8 +238,30 @@ class Attribute(Stage):
         place = "local/" if self.questions.split == "train" else ""
         return Output({"samples": table, f"{place}attributions": whole}, summary)
 
+    def _explain(self, method: Any, reader: "Reader", samples: list[Sample]) -> list[Explanation]:
+        """A user's method is given whole questions, though a chunk may end among one's options."""
+        from lib.training.readers import explained
+
+        if isinstance(method, str):
+            return attribution.METHODS[method](reader, samples)
+        questions = list({id(sample.question): sample.question for sample in samples}.values())
+        grouped = [reader.samples_of(question) for question in questions]
+        explanations = explained(method(reader, questions), grouped, f"The method {self.method}")
+        return explanations[samples[0].option or 0 :][: len(samples)]
+
 
 TrainReader.model_rebuild()
+
+
+def _method_of(given: Any) -> Any:
+    return resolve("method", given, attribution.METHODS, ("reader", "questions"))
+
+
+def _margin_indexes(sample: Sample, logits: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    from lib.training.readers import to_erase
+
+    a = flat.reshape(-1, len(logits))[: len(sample.paragraphs)]
+    return to_erase(sample, Explanation(logits, a), "margin")
 
 
 def _identify(samples: list[Sample]) -> pd.DataFrame:
@@ -214,14 +280,13 @@ def _identify(samples: list[Sample]) -> pd.DataFrame:
 
 def _describe(sample: Sample, logits: np.ndarray, a: np.ndarray) -> dict[str, Any]:
     """A sample's row. Arrays [paragraphs, logits] are stored flat, paragraph by paragraph."""
+    from lib.training.readers import to_erase
+
     assert sample.label is not None
-    indexes = attribution.illogical_indexes(a, sample.label)
-    if sample.option is not None:
-        indexes[RIGHT] = NONE  # MultiRC keeps only the index of the *wrong* logit
     outside = len(sample.question.paragraphs) - len(a)
     return {
         "logits": logits,
-        "indexes": indexes,
+        "indexes": to_erase(sample, Explanation(logits, a)),
         "score": np.float32(attribution.illogical_score(a, sample.label)),
         "extremes": attribution.extremes(a).ravel(),
         "centred": attribution.extremes(attribution.centred(a)).ravel(),

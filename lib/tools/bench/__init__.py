@@ -130,23 +130,23 @@ def readable(record: Record) -> pd.DataFrame:
 
 def answer(record: Record) -> str:
     """The chapter's question, answered in a sentence or two."""
-    found = results(record).set_index("name")
-    goals = found[found["at_least"].notna() | found["at_most"].notna()]
+    table = results(record).set_index("name")
+    goals = table[table["at_least"].notna() | table["at_most"].notna()]
     return (
-        f"Training is **{found['ratio']['train']:.1f}** times as fast as Transformers' `Trainer`, "
-        f"and attribution **{found['ratio']['attribute']:.2f}** times as fast as Captum's. "
+        f"Training is **{table['ratio']['train']:.1f}** times as fast as Transformers' `Trainer`, "
+        f"and attribution **{table['ratio']['attribute']:.2f}** times as fast as Captum's. "
         f"We meet {goals['met'].sum()} of our {len(goals)} goals."
     )
 
 
 def conditions(record: Record) -> str:
     """The machine and the work, in a few sentences."""
-    machine, found = record.info["hardware"], record.summary
+    machine, summary = record.info["hardware"], record.summary
     return (
         f"Measured on {machine['name']} ({machine['instructions']}) with {machine['threads']} "
         f"threads and torch {record.info['packages']['torch']}. Training is in "
-        f"{found['precision']}, on {found['questions']} questions of all lengths (mean "
-        f"{found['mean_length']:.0f} tokens); attribution is in float32, on {found['attributed']} "
-        "of them. Our gradients and attributions differed from the peers' by at most "
-        f"{max(found['gaps'].values()):.1e} of their largest value."
+        f"{summary['precision']}, on {summary['questions']} questions of all lengths (mean "
+        f"{summary['mean_length']:.0f} tokens); attribution is in float32, on "
+        f"{summary['attributed']} of them. Our gradients and attributions differed from the peers' "
+        f"by at most {max(summary['gaps'].values()):.1e} of their largest value."
     )

@@ -15,7 +15,7 @@ from lib.models.inputs import Sample
 from lib.models.kernels import float32_inference
 from lib.models.reader import Reader
 from lib.stages.job import Job
-from lib.training import loop as training
+from lib.training import loop
 from lib.training.schedule import Schedule
 
 try:
@@ -41,7 +41,7 @@ def trainer(
         dataset.append(
             {"input_ids": ids, "label": sample.label} | ({"token_type_ids": types} if typed else {})
         )
-    dtype = training.precision(schedule, job)
+    dtype = loop.precision(reader, schedule, job.device)
     arguments = transformers.TrainingArguments(
         str(job.scratch / "trainer"),
         per_device_train_batch_size=schedule.batch,
@@ -74,7 +74,7 @@ def captum(reader: Reader, samples: Sequence[Sample]) -> list[np.ndarray]:
             sequences += reader.assembler.inputs(replace(sample, paragraphs=kept))
         return whole(sequences).view(len(masks), -1).cpu()
 
-    found = []
+    attributions = []
     with float32_inference(reader.model.device):
         for sample in samples:
             values = FeatureAblation(lambda masks, one=sample: logits(masks, one)).attribute(
@@ -83,8 +83,8 @@ def captum(reader: Reader, samples: Sequence[Sample]) -> list[np.ndarray]:
                     1, reader.budget // (sample.tokens * len(sample.queries))
                 ),
             )
-            found.append(values.T.numpy())
-    return found
+            attributions.append(values.T.numpy())
+    return attributions
 
 
 class _OwnArticle(tuple[str, ...]):

@@ -1,11 +1,9 @@
 """Checks that we and the peers compute the same thing, then times both in turn."""
 
-import tempfile
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +20,7 @@ from lib.stages.generating import GeneratorObjective
 from lib.stages.job import Job
 from lib.stages.stage import Output
 from lib.tools.bench import Bench, peers
-from lib.training import loop as training
+from lib.training import loop
 from lib.training.objectives import ReaderObjective
 from lib.training.schedule import Schedule
 
@@ -32,16 +30,15 @@ SAME = 1e-3  # the largest difference allowed, as a share of the largest value
 
 def run(bench: Bench, job: Job) -> Output:
     """A row for each trial in each round."""
-    ours, frozen = (Reader.new(bench.reader).to(job.device) for _ in range(2))
-    ours.budget = frozen.budget = job.runtime.budget()
+    ours, frozen = (job.place(Reader.new(bench.reader)) for _ in range(2))
     pool = sorted(bench.questions.samples(ours.assembler), key=lambda sample: sample.tokens)
     if job.state.num_processes > 1 or ours.duma or pool[0].option is not None:
         raise UserError("The benchmark needs one process, the linear head, and not MultiRC.")
     samples = [pool[int((n + 0.5) * len(pool) / bench.count)] for n in range(bench.count)]
-    rows, found = _scaling(frozen, samples, job)
+    rows, attributions = _scaling(frozen, samples, job)
     indexes = [
         attribution.illogical_indexes(a, s.label or 0).tolist()
-        for a, s in zip(found, samples, strict=True)
+        for a, s in zip(attributions, samples, strict=True)
     ]
     few = samples[2::4]  # attribution costs ten times as much as a pass
     plain = ReaderObjective(ours, samples)
@@ -58,7 +55,7 @@ def run(bench: Bench, job: Job) -> Output:
     generating, gap = _generating(bench, job)
     gaps = {
         "train": _training_gap(ours, samples[:10:3], job),
-        "attribute": _gap(found[2::4], trials["captum"]()),
+        "attribute": _gap(attributions[2::4], trials["captum"]()),
         "distractor": gap,
     }
     for name, gap in gaps.items():
@@ -76,15 +73,14 @@ def run(bench: Bench, job: Job) -> Output:
         "attributed": len(few),
         "mean_length": float(np.mean([sample.tokens for sample in samples])),
         "penalised": 100 * float(np.mean(np.concatenate(indexes) != attribution.NONE)),
-        "precision": str(training.precision(bench.schedule, job)).removeprefix("torch."),
+        "precision": str(loop.precision(ours, bench.schedule, job.device)).removeprefix("torch."),
         "gaps": gaps,
     }
     return Output({"trials": pd.DataFrame(rows)}, summary)
 
 
 def _train(model: Any, objective: Any, schedule: Schedule, job: Job) -> None:
-    with tempfile.TemporaryDirectory(dir=job.scratch) as folder:  # no checkpoint to resume from
-        training.train(model, objective, schedule, 0, Job(Path(folder), job.runtime))
+    loop.train(model, objective, schedule, 0, job.runtime)
 
 
 def _attribute(reader: Reader, samples: list[Sample]) -> list[np.ndarray]:
@@ -96,20 +92,21 @@ def _scaling(reader: Reader, samples: list[Sample], job: Job) -> tuple[list[Any]
     tenths = pd.DataFrame(
         _measure(partial(_attribute, reader, samples[k::10]), job)[1] for k in range(10)
     )
-    found, whole = _measure(partial(_attribute, reader, samples), job)
+    attributions, whole = _measure(partial(_attribute, reader, samples), job)
     rows = [{"trial": "tenth", "round": 0, **tenths.mean()}, {"trial": "all", "round": 0, **whole}]
-    return rows, found
+    return rows, attributions
 
 
 def _generating(bench: Bench, job: Job) -> tuple[Trials, float]:
     """The same steps on the same rows, with an article shared by its rows and with one for each."""
     triplets = bench.corpus.triplets(job, "train")
-    generator = HmdGenerator.new(bench.generator, triplets).to(job.device)
-    generator.budget = job.runtime.budget()
+    generator = job.place(HmdGenerator.new(bench.generator, triplets))
     shared, unshared = (GeneratorObjective(generator, triplets) for _ in range(2))
     unshared.rows = [(peers.unshared(triplet), text) for triplet, text in shared.rows]
     some = shared.groups[0] + shared.groups[1]
-    gradients = [_gradient(generator, one.loss(some)[0]) for one in (shared, unshared)]
+    # Without dropout means in eval mode, where cuDNN's LSTM has no backward pass.
+    with torch.backends.cudnn.flags(enabled=False):
+        gradients = [_gradient(generator, one.loss(some)[0]) for one in (shared, unshared)]
     return {
         name: partial(_train, generator, objective, bench.generator_schedule, job)
         for name, objective in {"shared": shared, "unshared": unshared}.items()
@@ -127,8 +124,8 @@ def _training_gap(reader: Reader, samples: list[Sample], job: Job) -> float:
 
 def _gradient(model: Any, loss: torch.Tensor) -> list[np.ndarray]:
     weights = [p for p in model.parameters() if p.requires_grad]
-    found = torch.autograd.grad(loss, weights, materialize_grads=True)
-    return [gradient.to_dense().cpu().numpy() for gradient in found]
+    gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+    return [gradient.cpu().numpy() for gradient in gradients]
 
 
 def _gap(ours: list[np.ndarray], theirs: list[np.ndarray]) -> float:
@@ -151,8 +148,7 @@ def _measure(work: Callable[[], Any], job: Job) -> tuple[Any, dict[str, float]]:
     start = time.perf_counter()
     try:
         result = work()
-        if cuda:
-            torch.cuda.synchronize()
+        torch.get_device_module(job.device.type).synchronize()
     finally:
         done.set()
     seconds = time.perf_counter() - start
