@@ -77,7 +77,7 @@ class Gpu:
         with self.counting() as counts:
             yield
         assert counts.types, "The GPU was idle."
-        assert not counts.host_products, "A model ran on the CPU."
+        assert not counts.host_products, f"A model ran on the CPU: {counts.host_places}"
 
     def _simulated(self):
         if self.real:

@@ -7,6 +7,7 @@ rules. It uses private parts of torch, so it is only known to work with the pinn
 
 import re
 import sys
+import traceback
 import weakref
 from collections import Counter
 from dataclasses import dataclass, field
@@ -45,8 +46,8 @@ class Counts:
     room: float | None = None  # bytes that may be in use at once; memory is only followed if given
     operations: int = 0  # on the device, views apart
     lstm_calls: int = 0  # forward ones
-    host_products: int = 0  # matrix products that were computed on the CPU instead
     places: Counter = field(default_factory=Counter)  # the waits, by line of lib
+    host_places: Counter = field(default_factory=Counter)  # the CPU's matrix products, likewise
     types: set = field(default_factory=set)  # of the device's matrix products
     used: int = 0
     peak: int = 0
@@ -56,6 +57,11 @@ class Counts:
     def waits(self):
         """How often the host waited for the device."""
         return self.places.total()
+
+    @property
+    def host_products(self):
+        """How many matrix products were computed on the CPU instead."""
+        return self.host_places.total()
 
     def allocate(self, storage):
         if self.used + storage.nbytes() > self.room:
@@ -78,13 +84,25 @@ def refuse(message):
     errors.append(partial(RuntimeError, message))
 
 
-def wait():
+def place():
+    """The line of lib that is being run."""
     frame = sys._getframe()
-    while frame.f_back and not frame.f_code.co_filename.startswith(LIB):
-        frame = frame.f_back
-    place = f"lib{frame.f_code.co_filename.removeprefix(LIB)}:{frame.f_lineno}"
+    while frame := frame.f_back:
+        if frame.f_code.co_filename.startswith(LIB):
+            return f"lib{frame.f_code.co_filename.removeprefix(LIB)}:{frame.f_lineno}"
+    return "outside lib"
+
+
+def probing():
+    """Whether a new reader, not yet moved to its device, is finding out how to pad."""
+    return any(
+        frame.f_code.co_name == "_ignores_padding" for frame, _ in traceback.walk_stack(None)
+    )
+
+
+def wait():
     for meter in meters:
-        meter.places[place if frame.f_back else "outside lib"] += 1
+        meter.places[place()] += 1
 
 
 def each(function, kind, value):
@@ -180,8 +198,9 @@ def run(op, args, kwargs):
     source, target = any(type(x) is OnGpu for x in tensors), kwargs.get("device")
     to_gpu = target.type == "sim" if target else source
     if not source and not to_gpu:
-        for meter in meters:
-            meter.host_products += name in PRODUCTS
+        if name in PRODUCTS and not probing():
+            for meter in meters:
+                meter.host_places[place()] += 1
         return op(*args, **kwargs)
     host = [x for x in tensors if type(x) is not OnGpu and x.dim()]  # 0-dim tensors may mix
     if name in INDEXING and type(args[0]) is OnGpu:  # and so may a device tensor's indexes
