@@ -189,13 +189,13 @@ def _digest(function: Any) -> str:
         _check_unedited(value)
         steps = [step for part in _nested(code) for step in dis.get_instructions(part)]
         # A list that is only appended to, to watch the function work, decides nothing.
-        read = {
-            step.argval
+        places = {"LOAD_GLOBAL": scope, "LOAD_NAME": scope, "LOAD_DEREF": used}
+        used = {
+            step.argval: places[step.opname][step.argval]
             for step, following in pairwise(steps)
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF")
-            and following.argval != "append"
+            if step.opname in places and step.argval in places[step.opname]
+            if following.argval != "append"
         }
-        used = {name: (scope | used)[name] for name in read if name in used or name in scope}
         for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
             spec = find_spec(name.partition(".")[0] or scope["__package__"])
             if spec and spec.has_location and _is_users(spec.origin):

@@ -55,38 +55,42 @@ def test_a_built_ins_name_stays_text_and_the_default_adds_nothing_to_a_key():
 @pytest.mark.parametrize(
     "text",
     [
-        "def f(x): return x * @",
-        "n = @\ndef f(x, n=n): return x * n",
-        "n = @\ndef f(x, *, n=n): return x * n",
-        "N = @\ndef f(x): return x * N",
-        "N = {'a': [@]}\ndef f(x): return [x * n for n in N['a']]",
-        "N = {@, 'a'}\ndef f(x): return x in N",
-        "def make(n):\n def f(x): return x * n\n return f\nf = make(@)",
-        "def g(x): return x * @\ndef f(x): return g(x)",
-        "N = @\ndef g(x): return x and f(x - N)\ndef f(x): return g(x)",
-        "from functools import partial\ndef g(x, n): return x * n\nf = partial(g, n=@)",
-        "import functools\n@functools.cache\ndef g(): return N\nN = @\ndef f(x): return g()",
-        "f = [lambda x: x * 1, lambda x: x * 2][@ - 1]",
-        "f = [lambda: 1, lambda: 2][@ - 1]",
-        "f = (lambda n: lambda x: x * n)(@)",
-        "class F:\n def __init__(s, n): s.n = n\n def __call__(s, x): return x * s.n\nf = F(@)",
-        "class F:\n N = @\n def go(s, x): return x * s.N\nf = F().go",
-        "class F:\n @staticmethod\n def n(): return @\ndef f(x): return F.n()",
-        "import dataclasses as d\n@d.dataclass\nclass C:\n n: int\nc = C(@)\ndef f(x): return c.n",
-        "import numpy as np\nW = np.full(3, @)\ndef f(x): return x * W",
-        "import torch\nW = torch.full([3], @)\ndef f(x): return x * W",
-        "import torch\nN = @\n@torch.no_grad()\ndef f(x): return x * N",
-        "import torch\nL = torch.nn.HuberLoss(delta=@)\ndef f(x): return L(x, x)",
-        "import torch\ng = [torch.relu, torch.abs][@ - 1]\ndef f(x): return g(x)",
-        "g = [[].count, {}.get][@ - 1]\ndef f(x): return g(x)",
+        "def f(x): return x * #",
+        "n = #\ndef f(x, n=n): return x * n",
+        "n = #\ndef f(x, *, n=n): return x * n",
+        "N = #\ndef f(x): return x * N",
+        "N = {'a': [#]}\ndef f(x): return [x * n for n in N['a']]",
+        "N = {#, 'a'}\ndef f(x): return x in N",
+        "def make(n):\n def f(x): return x * n\n return f\nf = make(#)",
+        "def g(x): return x * #\ndef f(x): return g(x)",
+        "N = #\ndef g(x): return x and f(x - N)\ndef f(x): return g(x)",
+        "from functools import partial\ndef g(x, n): return x * n\nf = partial(g, n=#)",
+        "import functools\n@functools.cache\ndef g(): return N\nN = #\ndef f(x): return g()",
+        "f = [lambda x: x * 1, lambda x: x * 2][# - 1]",
+        "f = [lambda: 1, lambda: 2][# - 1]",
+        "f = (lambda n: lambda x: x * n)(#)",
+        "class F:\n def __init__(s, n): s.n = n\n def __call__(s, x): return x * s.n\nf = F(#)",
+        "class F:\n N = #\n def go(s, x): return x * s.N\nf = F().go",
+        "class F:\n @staticmethod\n def n(): return #\ndef f(x): return F.n()",
+        "import dataclasses as d\n@d.dataclass\nclass C:\n n: int\nc = C(#)\ndef f(x): return c.n",
+        "import numpy as np\nW = np.full(3, #)\ndef f(x): return x * W",
+        "import torch\nW = torch.full([3], #)\ndef f(x): return x * W",
+        "import torch\nN = #\n@torch.no_grad()\ndef f(x): return x * N",
+        "import torch\nL = torch.nn.HuberLoss(delta=#)\ndef f(x): return L(x, x)",
+        "import torch\ng = [torch.relu, torch.abs][# - 1]\ndef f(x): return g(x)",
+        "g = [[].count, {}.get][# - 1]\ndef f(x): return g(x)",
     ],
 )
 def test_whatever_decides_the_result_decides_the_key(text):
     def keyed(number, before=""):
-        parts = [line[:2] + line[2:].replace("@", number) for line in text.splitlines()]
-        return key(cell(before + "\n".join(parts) + "\n")["f"])
+        return key(cell(before + text.replace("#", number) + "\n")["f"])
 
     assert keyed("1") == keyed("1", before="unused = 5\n\n") != keyed("2")
+
+
+def test_a_notebooks_variable_is_not_taken_for_an_argument_of_the_same_name():
+    text = "def f(reader, questions): return [lambda: reader for q in questions]"
+    assert key(cell(text)["f"]) == key(cell(f"reader = q = iter(x for x in [])\n{text}")["f"])
 
 
 def test_a_list_that_only_watches_is_not_in_the_key():

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from lib.losses import retraining_loss
+from lib.losses import margin_penalty, paper_penalty, retraining_loss
 
 
 def test_penalty_and_gradient_worked_out_on_paper():
@@ -21,3 +21,20 @@ def test_penalty_and_gradient_worked_out_on_paper():
 
 def test_without_indexes_it_is_the_cross_entropy():
     assert retraining_loss(torch.zeros(4), 2, {}, alpha=9).item() == pytest.approx(math.log(4))
+
+
+def test_a_batch_gives_each_samples_loss_which_is_the_cross_entropy_and_the_penalty():
+    logits, erased = torch.randn(2, 5, 3, generator=torch.Generator().manual_seed(0))
+    labels = torch.tensor([0, 1, 2, 1, 0])
+    batched = retraining_loss(logits, labels, dict(enumerate(erased.T)), 0.5)
+    for n, label in enumerate(labels.tolist()):
+        assert batched[n] == retraining_loss(logits[n], label, dict(enumerate(erased[n])), 0.5)
+    parts = retraining_loss(logits, labels, {}, 0) + 0.5 * paper_penalty(logits, erased, labels)
+    torch.testing.assert_close(batched, parts)
+
+
+def test_the_margin_punishes_only_a_rise_in_the_right_options_probability():
+    logits, erased = torch.zeros(4), torch.tensor([math.log(3), 0, 0, 0])  # 1/4 becomes 1/2
+    assert margin_penalty(logits, erased, 0).item() == pytest.approx(math.log(2) ** 2)
+    assert margin_penalty(logits, erased, 1) == 0
+    assert margin_penalty(logits, logits + 5, 0) == 0

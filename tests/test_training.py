@@ -15,7 +15,7 @@ from lib.stages.store import Store
 from lib.training import loop as training
 from lib.training.objectives import ReaderObjective
 from lib.training.schedule import Schedule, epoch_order
-from tests.support import calls_of, row
+from tests.support import calls_of, distractors, row
 
 INDEXES = [[0, -1, 1, 0], [-1] * 4, [1, 1, -1, -1], [-1, 0, 0, 0], [-1] * 4]
 
@@ -174,3 +174,11 @@ def test_every_example_is_seen_once_an_epoch(monkeypatch):
     assert [len(batch) for batch in batches] == [4, 4, 1] * 2
     for epoch in (batches[:3], batches[3:]):
         assert sorted(n for batch in epoch for n in batch) == [*range(9)]
+
+
+@pytest.mark.parametrize("validate_every", [None, 1])
+def test_a_generator_that_diverges_is_not_kept(validate_every):
+    stage = distractors(lr=100, steps=1, validate_every=validate_every).model
+    with pytest.raises(UserError, match=r"Training diverged: .* Lower lr \(now 100\)"):
+        Store().run([stage])
+    assert Store().find(stage) is None
