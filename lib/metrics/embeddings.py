@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from lib.metrics.generation import References
+from lib.metrics.checks import References, paired
 
 Vectors = Mapping[str, np.ndarray]
 
@@ -22,7 +22,7 @@ def word_vector_scores(
         return np.array([vectors[word] for word in text.split() if word in vectors], dtype=float)
 
     rows = []
-    for hypothesis, golds in zip(hypotheses, references, strict=True):
+    for hypothesis, golds in paired(hypotheses, references):
         ours = embed(hypothesis)
         scores = [_compare(ours, gold) for gold in map(embed, golds) if len(ours) and len(gold)]
         rows.append(100 * np.max(scores or [(0.0, 0.0, 0.0)], axis=0))
@@ -33,7 +33,7 @@ def bert_cs(hypotheses: Sequence[str], references: References, vectors: Vectors)
     """BERT-CS of each hypothesis, given a vector for every whole text."""
     return [
         100 * max(float(cosine(vectors[hypothesis], vectors[gold])) for gold in golds)
-        for hypothesis, golds in zip(hypotheses, references, strict=True)
+        for hypothesis, golds in paired(hypotheses, references)
     ]
 
 

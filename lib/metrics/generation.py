@@ -13,6 +13,8 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
+from lib.metrics.checks import InputError, References, are_texts, paired
+
 ORDERS = (1, 2, 3, 4)
 BLEU_COLUMNS = [
     "length",
@@ -22,13 +24,11 @@ BLEU_COLUMNS = [
 ]
 ROUGE_BETA = 1.2
 
-References = Sequence[Sequence[str]]
-
 
 def bleu(hypotheses: Sequence[str], references: References, order: int = 4) -> float:
     """Corpus BLEU up to `order`-grams, as in the COCO caption scorer: unsmoothed, untokenised."""
     if order not in ORDERS:
-        raise ValueError(f"order must be one of {ORDERS}, not {order}")
+        raise InputError(f"order must be one of {ORDERS}, not {order}")
     return float(corpus_scores(statistics(hypotheses, references))[f"BLEU-{order}"][0])
 
 
@@ -43,7 +43,7 @@ def statistics(hypotheses: Sequence[str], references: References) -> pd.DataFram
 
     scorer = BLEU(tokenize="none", smooth_method="none", effective_order=True, force=True)
     rows = []
-    for hypothesis, golds in zip(hypotheses, references, strict=True):
+    for hypothesis, golds in paired(hypotheses, references):
         score = scorer.sentence_score(hypothesis, golds)
         counts = score.sys_len, score.ref_len, *score.counts, *score.totals
         rows.append([*counts, _rouge_l(hypothesis.split(), [gold.split() for gold in golds])])
@@ -72,6 +72,7 @@ def corpus_scores(table: pd.DataFrame, weights: np.ndarray | None = None) -> dic
 
 def meteor(hypotheses: Sequence[str], references: References) -> list[float]:
     """NLTK's sentence-level METEOR, which needs WordNet. Java's METEOR 1.5 scores far lower."""
+    pairs = paired(hypotheses, references)
     from nltk.corpus import wordnet
     from nltk.stem import PorterStemmer
     from nltk.translate.meteor_score import meteor_score
@@ -80,7 +81,7 @@ def meteor(hypotheses: Sequence[str], references: References) -> list[float]:
     synonyms = SimpleNamespace(synsets=cache(wordnet.synsets))
     return [
         100 * meteor_score([g.split() for g in golds], text.split(), str, stemmer, synonyms)
-        for text, golds in zip(hypotheses, references, strict=True)
+        for text, golds in pairs
     ]
 
 
@@ -100,6 +101,8 @@ def similarity(distractors: Sequence[Sequence[str]]) -> pd.DataFrame:
     """A row per question: each pair's Jaccard index, and the share that repeat an earlier one."""
     rows = []
     for texts in distractors:
+        if not are_texts(texts):
+            raise InputError("Expected a list of one or more distractors for each question.")
         pairs = combinations(range(len(texts)), 2)
         row = {f"{i + 1}-{j + 1}": 100 * jaccard(texts[i], texts[j]) for i, j in pairs}
         repeats = [any(same_words(text, old) for old in texts[:i]) for i, text in enumerate(texts)]

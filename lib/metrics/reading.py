@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lib.metrics.checks import InputError
+
 Labels = Sequence[Sequence[int]]  # for each question, a 0 or 1 per option
 
 
@@ -19,8 +21,16 @@ def multirc(gold: Labels, predicted: Labels) -> dict[str, float]:
 
 def multirc_counts(gold: Labels, predicted: Labels) -> np.ndarray:
     """[questions, 4]: options rightly chosen, options chosen, true options, and 1 if exact."""
+    if any(np.ndim(labels) != 1 for labels in (*gold, *predicted)):
+        raise InputError("Expected a list for each question, with a 0 or 1 for each option.")
     if not len(gold) or list(map(len, gold)) != list(map(len, predicted)):
-        raise ValueError("Expected at least one question, and one prediction for each option.")
+        raise InputError("Expected at least one question, and one prediction for each option.")
+    for value in (value for labels in (*gold, *predicted) for value in labels):
+        if value not in (0, 1):
+            raise InputError(
+                f"Expected a 0 or 1 for each option, not {value!r}. Turn scores into decisions "
+                "first, as in `probability > 0.5`."
+            )
     pairs = (
         (np.asarray(g, bool), np.asarray(p, bool)) for g, p in zip(gold, predicted, strict=True)
     )

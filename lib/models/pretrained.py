@@ -54,8 +54,8 @@ def encoder_positions(name: str) -> int:
     )
     if not (masked or type(shape) in transformers.MODEL_FOR_MULTIPLE_CHOICE_MAPPING):
         raise UserError(
-            f"The model {name!r} is a {shape.model_type} model, not a text encoder, so a reader "
-            "can't be built on it. Give an encoder such as BERT, RoBERTa or ALBERT."
+            f"The model {name!r} is of the type {shape.model_type}, which is not a text encoder, so "
+            "a reader can't be built on it. Give an encoder such as BERT, RoBERTa or ALBERT."
         )
     if (positions := getattr(shape, "max_position_embeddings", None) or 0) < 1:
         return sys.maxsize
@@ -138,12 +138,14 @@ def _refuse_pickles(source: str, shape: Any) -> None:
 def _loading(name: str, what: str = "model") -> Iterator[str]:
     """Gives the name as Transformers takes it, and makes one line of an error in loading it."""
     source = os.path.expanduser(name)
+    if not os.path.isdir(source) and not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", source):
+        raise UserError(f"Can't load the model {name!r}: there is no such folder.")
     try:
         yield source
     except (OSError, ValueError, KeyError, TypeError, ImportError, SafetensorError) as error:
         cause, advice = str(error).strip().partition("\n")[0].rstrip(". "), ""
         if wrong := re.search(r"configuration_(\w+).* kind of AutoModel: (\w+)", cause):
-            cause = f"it is a {wrong[1]} model, and one of the kind {wrong[2]} is needed"
+            cause = f"it is of the type {wrong[1]}, and one that {wrong[2]} loads is needed"
         elif isinstance(error, OSError | SafetensorError):
             advice = " Give a folder or a name on huggingface.co with safetensors weights"
             advice += "." if os.path.isdir(source) else ", and check the network."

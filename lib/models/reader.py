@@ -54,8 +54,9 @@ class Reader(nn.Module):
             kind = transformers.AutoModelForMultipleChoice
         else:
             kind = transformers.AutoModelForSequenceClassification
+        head = {} if trained else {"num_labels": outputs}
         self.model = pretrained.model(
-            kind, source, settings.dropout, trained, settings.attention_dropout, num_labels=outputs
+            kind, source, settings.dropout, trained, settings.attention_dropout, **head
         )
         self.duma = None
         if settings.head == "duma":
@@ -90,17 +91,18 @@ class Reader(nn.Module):
     def load(cls, source: str | Path) -> Self:
         """A saved reader, or any Transformers multiple-choice folder or hub name."""
         source = os.path.expanduser(source)
-        saved = Path(source) / "reader.json"
-        if not saved.is_file():
-            kinds = pretrained.config(source).architectures or []
-            if not any(kind.endswith("ForMultipleChoice") for kind in kinds):
-                raise UserError(
-                    f"{source} has no trained multiple-choice head, so its answers would be "
-                    "random. Give a …ForMultipleChoice model, or a run of this project."
-                )
-            return cls(ReaderSettings(encoder=source, every_blank=True), source, 1, trained=True)
-        settings = ReaderSettings.model_validate_json(saved.read_text(encoding="utf-8"))
-        reader = cls(settings, source, pretrained.config(source).num_labels, trained=True)
+        saved, config = Path(source) / "reader.json", pretrained.config(source)
+        chooses = any(kind.endswith("ForMultipleChoice") for kind in config.architectures or [])
+        if saved.is_file():
+            settings = ReaderSettings.model_validate_json(saved.read_text(encoding="utf-8"))
+        elif chooses:
+            settings = ReaderSettings(encoder=source, every_blank=True)
+        else:
+            raise UserError(
+                f"{source} has no trained multiple-choice head, so its answers would be random. "
+                "Give a …ForMultipleChoice model, or a run of this project."
+            )
+        reader = cls(settings, source, 1 if chooses else config.num_labels, trained=True)
         if reader.duma:
             load_model(reader.duma, Path(source) / "duma.safetensors")
         return reader
@@ -192,8 +194,8 @@ class Reader(nn.Module):
         """
         if not self.model.is_backend_compatible():
             raise UserError(
-                f"The gradient method can't weigh the attention of a {self.model.config.model_type}"
-                " model, since Transformers offers no way into it. Use the method `erasure`."
+                f"The gradient method can't weigh attention in {self.model.config.model_type} "
+                "models, since Transformers offers no way into it. Use the method `erasure`."
             )
         lengths = [min(sample.tokens, self.assembler.max_tokens) for sample in samples]
         rows, slopes = [len(sample.queries) for sample in samples], {}
@@ -256,15 +258,21 @@ class Reader(nn.Module):
         return Tensors(ids, types, parts, None if needless else mask)
 
     def _ignores_padding(self, side: str) -> bool:
-        """Whether a sequence gets the same logits alone as beside a longer one."""
-        ids = tuple(self.tokenizer("a b c d", add_special_tokens=False)["input_ids"])
-        short, long = self.assembler.join(ids, ids), self.assembler.join(ids * 3, ids)
-        with float32_inference(self.model.device):
-            alone, beside = (
-                self.logits(*self._send(self._pad(batch, side)))[0]
-                for batch in ([short], [short, long])
-            )
-        return torch.allclose(alone, beside, rtol=2e-5, atol=2e-6)
+        """Whether sequences of an odd and an even length get the same logits alone as padded."""
+        ids = (self.tokenizer.vocab_size - 1, *self.tokenizer.encode("a b c", add_special_tokens=False))
+        inputs = [self.assembler.join(passage, ids) for passage in (ids[1:], ids, ids * 3)]
+        try:
+            with torch.no_grad():
+                padded = self.logits(*self._send(self._pad(inputs, side)))[:2]
+                if self.model.is_backend_compatible():  # BERT and its like, which always do
+                    return True
+                alone = [self.logits(*self._send(self._pad([one], side))) for one in inputs[:2]]
+        except (AssertionError, IndexError, RuntimeError, ValueError) as error:
+            raise UserError(
+                f"The model {self.source!r} fails on what its own tokeniser gives it: "
+                f"{str(error).splitlines()[0].rstrip('.')}. Check that the two belong together."
+            ) from error
+        return torch.allclose(torch.cat(alone), padded, rtol=1e-4, atol=1e-5)
 
 
 def assembler(settings: ReaderSettings, tokenizer: Any = None) -> Assembler:

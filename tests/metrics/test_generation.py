@@ -1,19 +1,21 @@
 import json
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from lib import data, metrics
+from lib import metrics
+from lib.errors import UserError
 from lib.metrics import embeddings, generation
 
-CHECKS = data.folder().parent / "checks" / "generation_metrics.json"
+CHECKS = Path(__file__).parent / "reference/generation.json"
 TEXTS = ["the cat sat on a mat", "a dog", "", "rain fell all day long"]
 GOLDS = [["the cat sat on the mat", "a cat"], ["a dog ran off"], ["nothing"], ["rain fell all day"]]
 
 
-@pytest.mark.skipif(not CHECKS.exists(), reason="needs the HMD-Net scorers' reference values")
 def test_agrees_with_the_authors_scorers():
     checks = json.loads(CHECKS.read_bytes())
     cases = {case["id"]: case for case in checks["cases"]}
@@ -42,6 +44,39 @@ def test_weights_equal_repeating_the_questions():
         texts, golds = [TEXTS[i] for i in drawn], [GOLDS[i] for i in drawn]
         assert scores["BLEU-4"][draw] == pytest.approx(metrics.bleu(texts, golds, 4))
         assert scores["ROUGE-L"][draw] == pytest.approx(metrics.rouge_l(texts, golds))
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        metrics.bleu,
+        metrics.rouge_l,
+        generation.meteor,
+        partial(embeddings.word_vector_scores, vectors={}),
+        partial(embeddings.bert_cs, vectors={}),
+    ],
+)
+@pytest.mark.parametrize(
+    ("texts", "golds", "cause"),
+    [
+        (["a b"], ["a b"], "a list of one or more references"),
+        (["a b"], [[]], "a list of one or more references"),
+        (["a b"], [[["a", "b"]]], "a list of one or more references"),
+        ("a", [["a"]], "a list of one or more texts"),
+        ([["a", "b"]], [["a b"]], "a list of one or more texts"),
+        ([np.nan], [["a"]], "a list of one or more texts"),
+        ([], [], "a list of one or more texts"),
+        (["a", "b"], [["a", "b"]], "2 hypotheses and references for 1"),
+    ],
+)
+def test_texts_of_another_shape_are_refused(metric, texts, golds, cause):
+    with pytest.raises(UserError, match=cause):
+        metric(texts, golds)
+
+
+def test_similarity_refuses_a_flat_list():
+    with pytest.raises(UserError, match="for each question"):
+        generation.similarity(["a b", "a c"])
 
 
 def test_similarity_between_distractors():

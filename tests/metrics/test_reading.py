@@ -1,9 +1,10 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from lib import data
+from lib.errors import UserError
 from lib.metrics.reading import multirc, multirc_counts, multirc_from_counts
 
 GOLD = [[1, 1, 0, 0], [1, 0], [0, 0, 0]]
@@ -37,21 +38,30 @@ def test_weights_equal_repeating_questions():
         assert {name: values[draw] for name, values in scores.items()} == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    ("name", "official"),
-    [
-        ("human-01", [86.4403, 83.7672, 56.5582]),
-        ("simpleLR", [66.5343, 63.1765, 11.7524]),
-        ("allOnes", [61.0012, 59.9451, 0.8395]),
-        ("allZeros", [0.6276, 0.0, 0.3148]),
-    ],
-)
-def test_the_official_scorers_values(name, official):
-    path = data.folder().parent / "checks" / "multirc" / f"{name}.json"
-    if not (path.exists() and data.available("multirc")):
-        pytest.skip("needs MultiRC, and its published predictions in $MCQBOOK_DATA/../checks")
-    chosen = {f"{row['pid']}#{row['qid']}": row["scores"] for row in json.loads(path.read_bytes())}
-    questions = data.load("multirc", "dev")
-    gold = [[int(i in q.correct) for i in range(len(q.options))] for q in questions]
-    scores = multirc(gold, [chosen[q.id] for q in questions])
-    assert [scores["f1_m"], scores["f1_a"], scores["em0"]] == pytest.approx(official, abs=1e-4)
+@pytest.mark.parametrize("wrong", [[0.9, 0.2], [3, -2], [np.nan, 1], ["1", "0"], [None, 1]])
+def test_only_decisions_are_scored(wrong):
+    for labels in (([[1, 0]], [wrong]), ([wrong], [[1, 0]])):
+        with pytest.raises(UserError, match="Turn scores into decisions"):
+            multirc(*labels)
+
+
+@pytest.mark.parametrize("wrong", [[1, 0], ["10", "01"], [np.eye(2), np.eye(2)]])
+def test_each_question_needs_a_flat_list(wrong):
+    with pytest.raises(UserError, match="a list for each question"):
+        multirc([[1, 0], [0, 1]], wrong)
+
+
+def test_decisions_may_be_booleans_or_floats():
+    assert multirc(np.eye(2), np.eye(2) > 0.5) == {"f1_m": 100, "f1_a": 100, "em0": 100}
+
+
+@pytest.mark.parametrize("name", ["human-01", "simpleLR", "allOnes", "allZeros"])
+def test_the_official_scorers_values(name):
+    reference = json.loads((Path(__file__).parent / "reference/multirc.json").read_bytes())
+    system = reference["systems"][name]
+    gold, predicted = (
+        [list(map(int, question)) for question in digits.split()]
+        for digits in (reference["gold"], system["predicted"])
+    )
+    assert len(gold) == 953
+    assert multirc(gold, predicted) == pytest.approx(system["scores"], abs=1e-4)
