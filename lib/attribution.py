@@ -142,11 +142,17 @@ def _in_chunks(
     """Explain the items a few at a time. With a reader, its samples stand in for questions."""
     ahead, behind = tee(map(getattr(reader, "samples_of", lambda item: [item]), items))
     queue = chain.from_iterable(ahead)
-    results = chain.from_iterable(map(explain, iter(lambda: list(islice(queue, CHUNK)), [])))
-    explanations = []
+    explanations: list[Explanation] = []
+
+    def results() -> Iterator[Explanation]:
+        while chunk := list(islice(queue, CHUNK)):
+            yield from explain(chunk)
+            bar.update(len(explanations) - bar.n)
+
     with progress.bar("attribute", len(items)) as bar:
+        explained = results()
         for item, samples in zip(items, behind, strict=True):
-            own = list(islice(results, len(samples)))
+            own = list(islice(explained, len(samples)))
             explanations.append(own[0] if samples[0] is item else _by_question(own, samples))
-            bar.update()
+        bar.update(len(items) - bar.n)
     return explanations

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
+from lib.data import lexicons
 from lib.metrics.checks import InputError, References, are_texts, paired
 
 ORDERS = (1, 2, 3, 4)
@@ -73,6 +74,7 @@ def corpus_scores(table: pd.DataFrame, weights: np.ndarray | None = None) -> dic
 def meteor(hypotheses: Sequence[str], references: References) -> list[float]:
     """NLTK's sentence-level METEOR, which needs WordNet. Java's METEOR 1.5 scores far lower."""
     pairs = paired(hypotheses, references)
+    lexicons.require_wordnet()
     from nltk.corpus import wordnet
     from nltk.stem import PorterStemmer
     from nltk.translate.meteor_score import meteor_score

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
@@ -18,15 +17,10 @@ class _OneDnnLinear(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if func is torch.nn.functional.linear and len(args) == 3:
-            return torch.ops.mkldnn._linear_pointwise(*args, "none", [], "")
+            x, weight, bias = args
+            if x.dtype == torch.float32 and x.numel() and not x.is_mkldnn:
+                return func(x.to_mkldnn(), weight, bias).to_dense()
         return func(*args, **(kwargs or {}))
-
-
-def send(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """The array on the device. The host doesn't wait for a CUDA device to take it."""
-    if device.type == "cuda":
-        return torch.from_numpy(array).pin_memory().to(device, non_blocking=True)
-    return torch.from_numpy(array).to(device)
 
 
 @contextmanager
@@ -52,7 +46,7 @@ def float32_inference(device: torch.device, tf32: bool = False) -> Iterator[None
     onednn = (
         device.type == "cpu"
         and torch.backends.cpu.get_cpu_capability() == "AVX512"
-        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        and torch.backends.mkldnn.is_available()
     )
     with (
         torch.no_grad(),

@@ -54,8 +54,8 @@ def encoder_positions(name: str) -> int:
     )
     if not (masked or type(shape) in transformers.MODEL_FOR_MULTIPLE_CHOICE_MAPPING):
         raise UserError(
-            f"The model {name!r} is of the type {shape.model_type}, which is not a text encoder, so "
-            "a reader can't be built on it. Give an encoder such as BERT, RoBERTa or ALBERT."
+            f"The model {name!r} is of the type {shape.model_type}, which is not a text encoder, "
+            "so a reader can't be built on it. Give an encoder such as BERT, RoBERTa or ALBERT."
         )
     if (positions := getattr(shape, "max_position_embeddings", None) or 0) < 1:
         return sys.maxsize

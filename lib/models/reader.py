@@ -13,13 +13,14 @@ from torch import Tensor, nn
 
 from lib import progress
 from lib.data import Question
+from lib.devices import send, within_memory
 from lib.errors import UserError
 from lib.models import pretrained
 from lib.models.attention import BIASED
 from lib.models.batching import pack
 from lib.models.duma import Duma
 from lib.models.inputs import PASSAGE, QUERY, Assembler, Input, Sample
-from lib.models.kernels import float32, float32_inference, send
+from lib.models.kernels import float32, float32_inference
 from lib.models.settings import ReaderSettings
 
 CHUNK = 256  # questions that are scored together
@@ -181,10 +182,10 @@ class Reader(nn.Module):
     def forward(self, inputs: Sequence[Input]) -> Tensor:
         """Logits [sequences, outputs] in float32, computed in length-sorted batches."""
         lengths = [len(sequence.ids) for sequence in inputs]
-        self.tokens += sum(lengths)
         groups = pack(lengths, self.budget if self.padding else 0)
         tables = (self._pad([inputs[i] for i in group], self.padding) for group in groups)
         logits = torch.cat([self.logits(*self._send(table)) for table in tables])
+        self.tokens += sum(lengths)
         return logits.float()[send(np.argsort(np.concatenate(groups)), logits.device)]
 
     def slopes(self, samples: Sequence[Sample], weight: float) -> list[np.ndarray]:
@@ -197,23 +198,7 @@ class Reader(nn.Module):
                 f"The gradient method can't weigh attention in {self.model.config.model_type} "
                 "models, since Transformers offers no way into it. Use the method `erasure`."
             )
-        lengths = [min(sample.tokens, self.assembler.max_tokens) for sample in samples]
-        rows, slopes = [len(sample.queries) for sample in samples], {}
-        for group in pack(lengths, self.budget, rows):
-            tensors, paragraphs = self.eval().encode(*(samples[n] for n in group))
-            self.tokens += sum(lengths[n] * rows[n] for n in group)
-            # Each sequence has weights of its own, so one backward pass serves them all.
-            shape = len(paragraphs), 1 + max(len(samples[n].paragraphs) for n in group)
-            m = torch.full(shape, float(weight), device=paragraphs.device, requires_grad=True)
-            with torch.enable_grad(), float32(m.device, self.tf32):
-                bias = m.log().gather(1, paragraphs.clamp(min=0)) * (paragraphs >= 0)
-                totals = self.logits(*tensors, key_bias=bias).sum(0)
-                by_output = [torch.autograd.grad(x, m, retain_graph=True)[0] for x in totals]
-            table = torch.stack(by_output, dim=1).flatten(0, 1).cpu().numpy()  # [logits, weights]
-            for n in group:
-                own, table = np.split(table, [rows[n] * self.outputs])
-                slopes[n] = own.T[: len(samples[n].paragraphs)]
-        return [slopes[n] for n in range(len(samples))]
+        return within_memory(lambda: self.eval()._slopes(samples, weight), self)
 
     def train(self, mode: bool = True) -> Self:
         """Also choose the attention kernel: the fused one's backward pass is slow on a CPU."""
@@ -234,13 +219,34 @@ class Reader(nn.Module):
             for question in questions
         ]
         with float32_inference(self.model.device, self.tf32):
-            logits = self.eval()(list(distinct)).cpu().numpy()
+            logits = within_memory(lambda: self.eval()(list(distinct)), self).cpu().numpy()
         return [
             logits[indexes].ravel()
             if self.outputs == 1 or isinstance(one, Sample)
             else logits[indexes]
             for one, indexes in zip(questions, rows, strict=True)
         ]
+
+    def _slopes(self, samples: Sequence[Sample], weight: float) -> list[np.ndarray]:
+        lengths = [min(sample.tokens, self.assembler.max_tokens) for sample in samples]
+        rows, slopes = [len(sample.queries) for sample in samples], {}
+        for group in pack(lengths, self.budget, rows):
+            tensors, paragraphs = self.encode(*(samples[n] for n in group))
+            # Each sequence has weights of its own, so one backward pass serves them all.
+            shape = len(paragraphs), 1 + max(len(samples[n].paragraphs) for n in group)
+            m = torch.full(shape, float(weight), device=paragraphs.device, requires_grad=True)
+            with torch.enable_grad(), float32(m.device, self.tf32):
+                bias = m.log().gather(1, paragraphs.clamp(min=0)) * (paragraphs >= 0)
+                by_output = [  # the last pass frees the graph
+                    torch.autograd.grad(total, m, retain_graph=k + 1 < self.outputs)[0]
+                    for k, total in enumerate(self.logits(*tensors, key_bias=bias).sum(0))
+                ]
+            table = torch.stack(by_output, dim=1).flatten(0, 1).cpu().numpy()  # [logits, weights]
+            for n in group:
+                own, table = np.split(table, [rows[n] * self.outputs])
+                slopes[n] = own.T[: len(samples[n].paragraphs)]
+        self.tokens += int(np.dot(lengths, rows))
+        return [slopes[n] for n in range(len(samples))]
 
     def _pad(self, inputs: Sequence[Input], side: str | None) -> np.ndarray:
         """Ids, types, parts and mask, [4, sequences, tokens]."""
@@ -259,7 +265,10 @@ class Reader(nn.Module):
 
     def _ignores_padding(self, side: str) -> bool:
         """Whether sequences of an odd and an even length get the same logits alone as padded."""
-        ids = (self.tokenizer.vocab_size - 1, *self.tokenizer.encode("a b c", add_special_tokens=False))
+        ids = (
+            self.tokenizer.vocab_size - 1,
+            *self.tokenizer.encode("a b c", add_special_tokens=False),
+        )
         inputs = [self.assembler.join(passage, ids) for passage in (ids[1:], ids, ids * 3)]
         try:
             with torch.no_grad():

@@ -2,9 +2,9 @@
 
 import hashlib
 import os
-import time
 from functools import cache
 from pathlib import Path
+from time import time
 from typing import Any, Literal
 
 from pydantic import PositiveInt
@@ -46,7 +46,7 @@ def model_identity(name: str) -> str:
 
 def _version(path: Path) -> tuple[float, ...]:
     """What any rewrite of a file changes. Its clock is too coarse to vouch for a very new one."""
-    now, stat = time.time(), path.stat()
+    now, stat = time(), path.stat()
     return (now,) if abs(now - stat.st_ctime) < 2 else (stat.st_ctime, stat.st_mtime, stat.st_size)
 
 

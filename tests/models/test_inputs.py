@@ -32,6 +32,43 @@ def test_an_option_fills_the_first_blank_or_follows_the_stem(stem, expected):
     assert query(stem, r"a \1 cat") == expected
 
 
+@pytest.mark.parametrize(
+    ("stem", "option", "expected"),
+    [
+        (
+            "The mill opens at  _  and bakes  _ .",
+            "nine; bread",
+            "The mill opens at nine and bakes bread .",
+        ),
+        ("_ a _ b __", "1;2；3", "1 a 2 b 3"),
+        ("It opens at _ .", "nine; or ten", "It opens at nine; or ten ."),
+        ("When?", "nine; ten", "When? nine; ten"),
+        ("_ and _", "1;000; 2", "1;000; 2 and _"),
+    ],
+)
+def test_an_option_with_a_part_for_each_blank_can_fill_them_all(stem, option, expected):
+    assert query(stem, option, every_blank=True) == expected
+
+
+def test_a_passage_of_unknown_tokens_gets_one_warning(capsys, monkeypatch):
+    monkeypatch.delenv("MCQBOOK_QUIET", raising=False)
+    assembler = Assembler(pretrained.tokenizer("tiny"), 64, False, False)
+    for name, passage in (
+        ("few", "the bus to the museum 门"),
+        ("all", "磨坊九点开门。"),
+        ("more", "门"),
+    ):
+        assembler.samples(Question(name, [passage], "a", ["b", "c"]))
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "100% of the tokens in question all's passage are unknown" in line
+
+
+def test_very_many_paragraphs_without_a_token_are_refused():
+    question = Question("q", ["\u200b"] * 1000 + ["a"], "b", ["c", "d"])
+    with pytest.raises(UserError, match="1,000 of its paragraphs hold nothing"):
+        Assembler(pretrained.tokenizer("tiny"), 64, False, False).samples(question)
+
+
 def test_only_speaker_tags_are_spelt_out():
     turns = ["M: Hi", "W:Hi", "F: Hi", "Mary: M: Hi"]
     assert list(map(spell_speaker, turns)) == ["man: Hi", "woman:Hi", "woman: Hi", "Mary: M: Hi"]
