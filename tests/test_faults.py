@@ -11,7 +11,6 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from lib import records
-from lib.devices import Runtime
 from lib.errors import UserError
 from lib.experiments import with_inputs
 from lib.models import pretrained

@@ -112,7 +112,9 @@ def test_dev_accuracy_is_logged_each_epoch_and_changes_no_weight():
     accuracy = logged.table("steps").set_index("step")["dev_accuracy"].dropna()
     assert list(accuracy.index) == [3, 6]
     assert accuracy[6] == pytest.approx(done(scored).summary["accuracy"])
-    assert fit(Reader.new("tiny"), FEW, dev=FEW, epochs=9, lr=3e-3).history.iloc[-1].dev_accuracy > 70
+    assert (
+        fit(Reader.new("tiny"), FEW, dev=FEW, epochs=9, lr=3e-3).history.iloc[-1].dev_accuracy > 70
+    )
 
 
 def test_the_margin_erases_the_paragraph_whose_removal_helps_most_or_none():

@@ -115,7 +115,14 @@ class Job:
     def in_chunks(
         self, name: str, items: Sequence[Any], size: int, work: Callable[[Any], pd.DataFrame]
     ) -> pd.DataFrame:
-        """`work` on each `size` items, joined. Chunks are saved, and shared between processes."""
+        """The tables of `chunks`, joined."""
+        return pd.concat(self.chunks(name, items, size, work), ignore_index=True)
+
+    def chunks(
+        self, name: str, items: Sequence[Any], size: int, work: Callable[[Any], pd.DataFrame]
+    ) -> Iterator[pd.DataFrame]:
+        """`work` on each `size` items. Chunks are saved, and shared between the processes, each
+        of which must read them all."""
         starts = range(0, len(items), size)
         files = {start: f"{name}-{start}.parquet.gz" for start in starts}
         mine = starts[self.state.process_index :: self.state.num_processes]
@@ -132,15 +139,14 @@ class Job:
         self.state.wait_for_everyone()
         if not all((self.scratch / file).exists() for file in files.values()):
             raise OutOfTime
-        tables = []
         for file in files.values():
             try:
                 content = gzip.decompress((self.scratch / file).read_bytes())
-                tables.append(pd.read_parquet(io.BytesIO(content)))
+                table = pd.read_parquet(io.BytesIO(content))
             except (OSError, ValueError, EOFError, zlib.error) as error:
                 raise self.damaged(file) from error
+            yield table
         self.state.wait_for_everyone()
-        return pd.concat(tables, ignore_index=True)
 
 
 def _finite(table: pd.DataFrame) -> pd.DataFrame:

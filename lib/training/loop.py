@@ -21,7 +21,7 @@ from lib.training.checkpoints import Checkpoints, State
 from lib.training.schedule import Schedule, epoch_order
 
 Counts = Mapping[str, float | Tensor]
-EXPLODED = 1000  # a loss that ends this many times as high as it began has diverged
+EXPLODED = 100  # a loss that ends this many times as high as it began has diverged
 
 
 class Objective(Protocol):
