@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from lib.errors import UserError
 from lib.experiments import distractor_plans, exam_plan, plans
 from lib.profiles import Profile
-from lib.stages.stage import Stage
+from lib.stages.stage import Stage, with_inputs
 
+OVERVIEW = "overview"  # the verdicts, which read all of the experiments
 EXPERIMENTS: dict[str, Callable[[Profile], Iterable[Stage]]] = {
     "benchmarks": plans.benchmarks,
     "main_table": plans.main_table,
@@ -14,6 +15,7 @@ EXPERIMENTS: dict[str, Callable[[Profile], Iterable[Stage]]] = {
     "correlation": plans.correlation,
     "retraining": plans.retraining,
     "case_studies": plans.case_studies,
+    "study": plans.study,
     "distractor_data": distractor_plans.distractor_data,
     "distractor_results": distractor_plans.distractor_results,
     "ablations": distractor_plans.ablations,
@@ -27,18 +29,11 @@ def plan(profile: Profile, names: Iterable[str] = ()) -> list[Stage]:
     So a model's inference comes straight after its training, while its weights are at hand.
     """
     groups: dict[str, dict[str, Stage]] = {}
-    for name in list(names) or EXPERIMENTS:
+    names = list(names)
+    for name in EXPERIMENTS if OVERVIEW in names or not names else names:
         if name not in EXPERIMENTS:
             raise UserError(f"There is no experiment {name!r}. Choose {', '.join(EXPERIMENTS)}.")
         for stage in EXPERIMENTS[name](profile):
             models = [one for one in with_inputs([stage]) if one.trains]
             groups.setdefault(models[-1].key if models else stage.key, {})[stage.key] = stage
     return [stage for group in groups.values() for stage in group.values()]
-
-
-def with_inputs(stages: Iterable[Stage]) -> list[Stage]:
-    """The stages and all that they are made from, inputs first."""
-    found: dict[str, Stage] = {}
-    for stage in stages:
-        found |= {one.key: one for one in (*with_inputs(stage.inputs().values()), stage)}
-    return list(found.values())

@@ -86,6 +86,11 @@ def systems(setup: DistractorSetup, name: str) -> list[str]:
     return [one for one in setup.systems if name == setup.corpora[0] or one in PROPOSED]
 
 
+def rules(setup: DistractorSetup, name: str) -> tuple[Trivial, ...]:
+    """The rules that need no model. The last is the main corpus's alone."""
+    return TRIVIAL if name == setup.corpora[0] else TRIVIAL[:-1]
+
+
 def other_variant(setup: DistractorSetup) -> Variant:
     """The variant that the setup doesn't use."""
     return "released" if setup.variant == "slides" else "slides"
@@ -100,27 +105,28 @@ def distractor_results(profile: Profile) -> Iterator[Stage]:
     """Every system and the trivial rows on each corpus, and HMD-Net's other variant."""
     setup = profile.distractors
     for name in setup.corpora:
-        yield from (trivial(setup, name, rule) for rule in TRIVIAL)
+        yield from (trivial(setup, name, rule) for rule in rules(setup, name))
         for system in systems(setup, name):
-            yield from _read(setup, name, system)
+            yield from stages(setup, name, system)
         if name == setup.corpora[0] and "HMD-Net" in setup.systems:
-            yield from _read(setup, name, "HMD-Net", other_variant(setup))
+            yield from stages(setup, name, "HMD-Net", other_variant(setup))
 
 
 def ablations(profile: Profile) -> Iterator[Stage]:
     """HMD-Net, its ablations and the systems whose variety is compared, on the main corpus."""
     setup = profile.distractors
     for name in setup.corpora[:1]:
-        yield from (trivial(setup, name, rule) for rule in TRIVIAL)
+        yield from (trivial(setup, name, rule) for rule in rules(setup, name))
         for variant in (None, other_variant(setup)):
-            yield from _read(setup, name, "HMD-Net", variant)
+            yield from stages(setup, name, "HMD-Net", variant)
         for system in (*setup.ablations, *(one for one in COMPARED if one in setup.systems)):
-            yield from _read(setup, name, system)
+            yield from stages(setup, name, system)
 
 
-def _read(
+def stages(
     setup: DistractorSetup, name: str, system: str, variant: Variant | None = None
 ) -> Iterator[Stage]:
+    """For each of a system's seeds: its perplexity, its distractors, and their metrics."""
     for seed in setup.seeds[:1] if variant else seeds(setup, name, system):
         row = run(setup, name, system, seed, variant)
         yield from (row.perplexity, row.outputs, row.metrics)

@@ -1,11 +1,13 @@
-"""The paired bootstrap: passages are resampled, and so are seeds where there are several."""
+"""The paired bootstrap over passages, with the noise between seeds added to it."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from lib.config import digest
 
@@ -23,6 +25,7 @@ class Estimate:
     draws: np.ndarray
     seeds: frozenset[int] = frozenset({1})  # how many seeds each of its parts has
     passages: float = math.inf  # the fewest that any part resamples
+    runs: Any = math.nan  # its value with each seed, where all its parts have the same number
 
     @property
     def value(self) -> float:
@@ -61,10 +64,14 @@ class Estimate:
 
     def _with(self, operation: Any, other: "Estimate | float") -> "Estimate":
         if not isinstance(other, Estimate):
-            return replace(self, draws=operation(self.draws, other))
+            return replace(
+                self, draws=operation(self.draws, other), runs=operation(self.runs, other)
+            )
         with np.errstate(all="ignore"):
             draws = operation(self.draws, other.draws)
-        return Estimate(draws, self.seeds | other.seeds, min(self.passages, other.passages))
+            alike = np.size(self.runs) == np.size(other.runs)
+            runs = operation(self.runs, other.runs) if alike else math.nan
+        return Estimate(draws, self.seeds | other.seeds, min(self.passages, other.passages), runs)
 
     def __add__(self, other: "Estimate | float") -> "Estimate":
         return self._with(np.add, other)
@@ -84,18 +91,55 @@ class Estimate:
 
 def weights(passages: Iterable[str]) -> np.ndarray:
     """How often each item is drawn [1 + DRAWS, items]. A passage's items are drawn together."""
-    names, which = np.unique(np.array(list(passages), dtype=str), return_inverse=True)
+    return _weights(tuple(passages))
+
+
+@lru_cache(8)
+def _weights(passages: tuple[str, ...]) -> np.ndarray:
+    names, which = np.unique(np.array(passages, dtype=str), return_inverse=True)
     rng, n = np.random.default_rng(int(digest(names.tolist()), 16)), len(names)
     drawn = [np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(DRAWS)]
     return np.array([np.ones(n), *drawn], dtype=np.float32)[:, which]
 
 
-def over_seeds(draws: Sequence[Any]) -> Estimate:
-    """The mean over seeds, from each seed's draws [1 + DRAWS] or its one number."""
+def widening(freedom: int) -> float:
+    """Student's t over the normal's 1.96: a few seeds measure their own spread poorly."""
+    return float(special.stdtrit(freedom, 0.975) / 1.96)
+
+
+def noise(salt: Any, *shape: int) -> np.ndarray:
+    """Standard normal noise [1 + DRAWS, ...] that `salt` fixes, and none for the value itself."""
+    drawn = np.random.default_rng(int(digest(salt), 16)).normal(size=(1 + DRAWS, *shape))
+    drawn[0] = 0
+    return drawn
+
+
+def over_seeds(draws: Sequence[Any], salt: Any = None) -> Estimate:
+    """The mean over seeds, from each seed's draws [1 + DRAWS] or its one number.
+
+    Each draw adds a random sum of the seeds' deviations, as large as Student's interval asks.
+    Estimates with one `salt` get the same sum, so the noise of `a - b` is that of paired seeds.
+    """
     table = np.stack([np.broadcast_to(one, 1 + DRAWS) for one in draws], axis=1).astype(float)
-    chosen = np.random.default_rng(0).integers(len(draws), size=table.shape)
-    chosen[0] = np.arange(len(draws))
-    return Estimate(np.take_along_axis(table, chosen, 1).mean(1), frozenset({len(draws)}))
+    runs, n = table[0], len(draws)
+    scale = widening(n - 1) / math.sqrt(n * (n - 1)) if n > 1 else 0
+    between = noise(salt, n) @ (runs - runs.mean()) * scale
+    return Estimate(table.mean(1) + between, frozenset({n}), runs=runs)
+
+
+def share_seed_noise(estimates: Iterable[Estimate | None]) -> list[Estimate | None]:
+    """Estimates of one quantity. Those of one seed get the noise of the one that has most."""
+    estimates = list(estimates)
+    runs = max((one.runs for one in estimates if one), key=np.size, default=math.nan)
+    if np.size(runs) < 2:
+        return estimates
+    spread = np.std(runs, ddof=1) * widening(len(runs) - 1)
+    return [
+        replace(one, draws=one.draws + spread * noise([n, one.passages]))
+        if one and one.seeds == {1}
+        else one
+        for n, one in enumerate(estimates)
+    ]
 
 
 def weighted_mean(values: Any, weight: np.ndarray, among: Any = True) -> np.ndarray:
@@ -108,11 +152,17 @@ def weighted_mean(values: Any, weight: np.ndarray, among: Any = True) -> np.ndar
 def bootstrap(statistic: Callable[[Any, np.ndarray], Any], tables: Sequence[Any]) -> Estimate:
     """`statistic(table, weights)` over one table per seed, all with the same `passage` column."""
     weight = weights(tables[0]["passage"])
-    found = over_seeds([statistic(table, weight) for table in tables])
-    return replace(found, passages=tables[0]["passage"].nunique())
+    passages = sorted(map(str, set(tables[0]["passage"])))
+    estimate = over_seeds([statistic(table, weight) for table in tables], passages)
+    return replace(estimate, passages=len(passages))
+
+
+def mean(tables: Sequence[Any], column: str) -> Estimate:
+    """A column's mean, from one table per seed."""
+    return bootstrap(lambda table, weight: weighted_mean(table[column], weight), tables)
 
 
 def average(estimates: Iterable[Estimate | None]) -> Estimate | None:
     """The mean of those that exist."""
-    found = [estimate for estimate in estimates if estimate]
-    return sum(found[1:], found[0]) / len(found) if found else None
+    known = [estimate for estimate in estimates if estimate]
+    return sum(known[1:], known[0]) / len(known) if known else None

@@ -6,6 +6,7 @@ readers:
     dataset: dream
     encoder: albert-base-v2
     spell_speakers: true
+    every_blank: true
     mixed_precision: true
     lr: 2.0e-5
     batch: 24

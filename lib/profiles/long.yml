@@ -1,7 +1,21 @@
 about: All of DREAM and well-trained generators, in days of CPU time.
 
 readers:
-  - &race # as in cpu: a demonstration
+  - &dream
+    dataset: dream
+    encoder: cross-encoder/ms-marco-MiniLM-L6-v2
+    question_first: true # as this encoder was pretrained
+    spell_speakers: true
+    attention_dropout: false # the rest of dropout is on
+    mixed_precision: true
+    lr: 1.0e-4
+    batch: 16
+    epochs: 3
+    warmup: 0.1
+    alpha: 0.1 # provisional: the study's dev scores choose it, so run the study first
+    seeds: [0, 1, 2]
+    revisit: 1000
+  - &race # as in cpu
     dataset: race
     encoder: cross-encoder/ms-marco-MiniLM-L6-v2
     question_first: true
@@ -16,6 +30,39 @@ readers:
     score: {levels: [middle, high], size: 600}
     attribute: {levels: [middle], fits: 256, size: 200}
     revisit: 200
+    demonstration: true
+  - <<: *race # as in cpu
+    dataset: multirc
+    epochs: 2
+    alpha: 0.1
+    train: {fits: 192, size: 2000}
+    score: {}
+    attribute: {fits: 320, size: 300}
+    revisit: 300
+  - dataset: dream # the paper's encoder, rate and batch, as a baseline only
+    encoder: bert-base-uncased
+    mixed_precision: true
+    lr: 2.0e-5
+    batch: 24
+    epochs: 3
+    warmup: 0.1
+    alpha: null
+    attribute: {size: 600}
+    revisit: 400
+
+study: # why does retraining hurt?
+  - &short
+    <<: *dream
+    epochs: 2
+    alpha: 0.1
+    variants:
+      weaker: {alpha: 0.01}
+      margin: {penalty: margin}
+    controls: [nothing]
+    train: {fits: 128}
+    score: {fits: 128}
+    log_dev: true
+  - {<<: *short, head: duma, variants: {}, controls: []}
 
 distractors:
   race_c: false
@@ -27,7 +74,7 @@ distractors:
   seeds: [0, 1, 2]
   reseeded: [HSA, EHMD+DHSA, HMD-Net]
   optimiser: adamw
-  lr: 5.0e-3
+  lr: 5.0e-3 # chosen on dev, with the width
   batch: 32
   steps: 8000
   warmup: 0.03

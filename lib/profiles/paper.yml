@@ -5,6 +5,7 @@ readers: # Ju et al., Table 5
   - &bert
     dataset: race
     encoder: bert-base-uncased
+    every_blank: true
     mixed_precision: true
     lr: 2.0e-5
     batch: 32

@@ -1,16 +1,17 @@
 """One row of Part I's tables: a reader, its data, and the runs made with it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
 )
 
+from lib.config import Config, Function
 from lib.models.settings import ReaderSettings
 from lib.stages.slices import Rule
 
@@ -21,8 +22,18 @@ def _distinct(seeds: tuple[int, ...]) -> tuple[int, ...]:
     return seeds
 
 
-Seeds = Annotated[tuple[NonNegativeInt, ...], Field(min_length=1), AfterValidator(_distinct)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Seeds = Annotated[tuple[Seed, ...], Field(min_length=1), AfterValidator(_distinct)]
 Control = Literal["random", "nothing", "longer"]
+
+
+class Variant(Config):
+    """Another way to retrain from the same baseline. What it leaves out is as in its row."""
+
+    name: str
+    alpha: NonNegativeFloat | None = None
+    penalty: Function | None = None
+    method: Function | None = None
 
 
 class ReaderSetup(ReaderSettings):
@@ -34,11 +45,44 @@ class ReaderSetup(ReaderSettings):
     epochs: PositiveInt
     warmup: NonNegativeFloat
     mixed_precision: bool = False
-    alpha: NonNegativeFloat
+    tf32: bool = False  # for scores and attributions, on a GPU that has it
+    alpha: NonNegativeFloat | None  # with None, only the baseline is trained
+    penalty: Function = "paper"
+    method: Function = "erasure"
+    variants: tuple[Variant, ...] = ()
     alphas: tuple[NonNegativeFloat, ...] = ()  # compared on dev, with the first seed
     seeds: Seeds = (0,)
     controls: tuple[Control, ...] = ()
     train: Rule = Rule()
     score: Rule = Rule()  # of dev and test
     attribute: Rule = Rule()  # of test, or of dev for MultiRC
-    revisit: PositiveInt | None = None  # training samples attributed again after retraining
+    revisit: PositiveInt | None = None  # training samples attributed, where training needs none
+    log_dev: bool = False  # whether training logs the accuracy on dev
+    demonstration: bool = False  # shown, but it decides no verdict
+
+    @field_validator("variants", mode="before")
+    @classmethod
+    def _by_name(cls, given: Any) -> Any:
+        """Variants are written as a mapping from each one's name to its settings."""
+        if not isinstance(given, dict):
+            return given
+        if taken := given.keys() & {"baseline", "retrained", *get_args(Control)}:
+            raise ValueError(f"{min(taken)!r} is already a system. Give the variant another name")
+        return [{"name": str(name), **own} for name, own in given.items()]
+
+    @property
+    def systems(self) -> tuple[str, ...]:
+        """The readers that are trained for each seed."""
+        if self.alpha is None:
+            return ("baseline",)
+        return "baseline", "retrained", *(one.name for one in self.variants), *self.controls
+
+    @property
+    def papers_method(self) -> bool:
+        """Whether "retrained" has the paper's penalty and attributions."""
+        return (self.penalty, self.method) == ("paper", "erasure")
+
+    def variant(self, system: str) -> Self:
+        """The settings of one of `systems`."""
+        own = [item for one in self.variants if one.name == system for item in one]
+        return self.model_copy(update={k: v for k, v in own if k != "name" and v is not None})

@@ -46,8 +46,9 @@ def build(profile: str = "cpu", output: Path | None = None) -> Path:
         )
         _drop_injected_cell(notebook)
 
-    # The walk-throughs train, so they start first.
-    chapters = sorted(staging.glob("notebooks/*.ipynb"), key=lambda p: "walkthrough" not in p.stem)
+    # Live chapters train, so they start first.
+    notebooks = staging.glob("notebooks/*.ipynb")
+    chapters = sorted(notebooks, key=lambda path: b"live=True" not in path.read_bytes())
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, (os.cpu_count() or 2) // 2))
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(execute, chapters))
@@ -66,6 +67,7 @@ def build(profile: str = "cpu", output: Path | None = None) -> Path:
 
 def init(folder: Path) -> None:
     """Copy the book's sources and published records into a new or empty folder."""
+    folder = folder.resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} is not an empty folder. Choose a new one.")
     try:

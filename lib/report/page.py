@@ -5,7 +5,10 @@ Each output is HTML or Markdown, so it looks the same in JupyterLab and in the b
 
 import ast
 import inspect
+import json
 import os
+import re
+import shlex
 import tempfile
 import textwrap
 from collections.abc import Callable, Iterable
@@ -19,9 +22,11 @@ from IPython.display import HTML, Markdown, display
 from pydantic import Field
 
 from lib import experiments, profiles
-from lib.experiments.lab import Lab
+from lib.experiments.lab import UNSAVED, Lab
+from lib.experiments.verdicts import NOT_SUPPORTED, NOT_TESTED, Check
 from lib.report import plots, tables
-from lib.report.claims.verdicts import NOT_SUPPORTED, NOT_TESTED, Check, Claim
+from lib.report.claims import Claim, rule
+from lib.stages.stage import Stage
 from lib.stages.store import Store
 
 Bins = Annotated[int, Field(ge=2, le=1000)]
@@ -33,27 +38,36 @@ def building() -> bool:
     return bool(os.environ.get("MCQBOOK_BUILDING"))
 
 
-class Page:
-    """A chapter, given its name and every one of its parameters.
+class Chapter:
+    """A chapter, given its name and every one of its parameters. Making one computes nothing.
 
     `profile` and `mode` choose the lab. `settings`, and any other parameter that isn't None,
-    change the profile. Those that only the chapter uses are listed with their types in `own`,
-    and come back checked in `page.own`. A `live` chapter trains even while the book is built.
+    change the profile, on top of the chapter's `preset`. Those that only the chapter uses are
+    listed with their types in `own`, and come back checked in `page.own`. A `live` chapter trains
+    even while the book is built.
     """
 
     def __init__(
-        self, name: str, own: dict[str, Any] | None = None, live: bool = False, **parameters: Any
+        self,
+        name: str,
+        own: dict[str, Any] | None = None,
+        live: bool = False,
+        preset: dict[str, Any] | None = None,
+        **parameters: Any,
     ) -> None:
         profiles.check_names(_injected(), list(parameters))
-        self.name = name
+        self.name, self._parameters, self._preset = name, set(parameters), preset or {}
         self.own = {
             key: profiles.coerce(key, parameters.pop(key), kind)
             for key, kind in (own or {}).items()
         }
         profile, mode = parameters.pop("profile"), parameters.pop("mode")
         more = profiles.coerce("settings", parameters.pop("settings", None) or {}, dict[str, Any])
+        if not profiles.coerce("small", parameters.get("small", False), bool):
+            parameters["small"] = None
         changes = {key: value for key, value in parameters.items() if value is not None} | more
-        self.lab = Lab.open(profile, mode, changes)
+        self.lab = Lab.open(profile, mode, self._preset | changes)
+        self._results: pd.DataFrame | None = None
         if building():
             self.lab.mode = "compute" if live else "read"
             if live:
@@ -61,8 +75,25 @@ class Page:
                 self.lab.store = Store(Path(self._scratch.name), None, self.lab.profile.runtime)
         else:
             display(HTML(f"<style>{STYLE.read_text(encoding='utf-8')}</style>"))
-        if name in experiments.EXPERIMENTS:
-            self.lab.run(name)
+
+    def forecast(self, stages: Iterable[Stage]) -> None:
+        """Say how many of the stages are missing, and about how long they take."""
+        self._results = None
+        say(self.lab.forecast(stages))
+
+    def compute(self, stages: Iterable[Stage]) -> None:
+        """Compute the stages, as the mode says."""
+        self._results = None
+        self.lab.compute(stages)
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """`lab.results` for this chapter. Cells ask for it anew, where a variable would still
+        hold the last run's numbers after an interrupt."""
+        if self._results is None:
+            bins = {"bins": self.own["bins"]} if "bins" in self.own else {}
+            self._results = self.lab.results(self.name, **bins)
+        return self._results.copy()
 
     def table(
         self,
@@ -100,6 +131,8 @@ class Page:
             notes.append(f"{escape(first.text)}: <b>{ours}</b> ({claim.seeds}).")
             if first.paper is not None:
                 notes.append(f"The paper has {tables.cell(first.paper, spec)}.")
+        if claim.id.startswith("J") and not all(r.papers_method for r in self.lab.profile.readers):
+            notes.append("<b>This judges your penalty or method, and not the paper's.</b>")
         if claim.verdict == NOT_SUPPORTED and self.lab.profile.name != "paper":
             notes.append("Smaller models can't refute a result that was obtained with large ones.")
         _show(
@@ -112,14 +145,15 @@ class Page:
         """The quantities behind a verdict, and the rule for each."""
         rows = []
         for check in claim.checks:
-            spec, found = f".{check.digits}f", check.estimate
+            spec, ours = f".{check.digits}f", check.estimate
             role = "" if check.role == "claim" else f"<i>{check.role.capitalize()}:</i> "
-            spread = found.detectable if found and found.low != found.high else None
-            numbers = {"Ours": found or "not run", "Paper": check.paper, "Detectable": spread}
+            spread = ours.detectable if ours and ours.low != ours.high else None
+            numbers = {"Ours": ours or "not run", "Paper": check.paper, "Detectable": spread}
+            why = _small(f"too few {check.shortage}") * bool(check.shortage)
             rows.append(
-                {"Check": tables.Markup(role + escape(check.text) + _small(check.rule))}
+                {"Check": tables.Markup(role + escape(check.text) + _small(rule(check)))}
                 | {name: _number(x, spec) for name, x in numbers.items() if x is not None}
-                | {"Result": tables.Markup(badge(check.verdict, short=True))}
+                | {"Result": tables.Markup(badge(check.verdict, short=True) + why)}
             )
         caption = f"The checks of {claim.id}. Each is judged by where its 95% interval lies."
         if any("Detectable" in row for row in rows):
@@ -156,39 +190,80 @@ class Page:
             "claim's other checks and its controls.",
         )
 
+    def command(self) -> str:
+        """The papermill command for this chapter, with every parameter as it is here."""
+        own = {name: json.dumps(value, default=str) for name, value in self.own.items()}
+        changes = self._changes()
+        given = {name: changes.pop(name) for name in list(changes) if name in self._parameters}
+        given |= {"settings": json.dumps(changes, ensure_ascii=False)} if changes else {}
+        words = ["papermill", f"notebooks/{self.name}.ipynb", "out.ipynb"]
+        for name, text in ({"profile": self.lab.profile.name} | given | own).items():
+            words += ["-p", name, text]
+        return shlex.join(words)
+
     def reproduce(self) -> None:
-        """The command that computes this chapter again."""
-        notebook = f"notebooks/{self.name}.ipynb"
-        options = f"-p profile {self.lab.profile.name} -p mode fresh"
+        """Show the command that computes this chapter again."""
+        command = self.command()
+        saved = f" Save your functions in `{UNSAVED}.py` first." * (f"{UNSAVED}:" in command)
+        _code("bash", f"{command} -p mode fresh\n")
         say(
-            f"```bash\npapermill {notebook} out.ipynb {options}\n```\n"
-            "Leave out `-p mode fresh` to reuse the records that exist and compute only the rest."
+            f"Leave out `-p mode fresh` to reuse the records that exist and compute only the rest.{saved}"
         )
+
+    def _changes(self) -> dict[str, str]:
+        """What the parameters change, as one would type it."""
+        return {
+            name: text
+            for name, text in self.lab.written_changes().items()
+            if name not in self._preset or self.lab.changes[name] != self._preset[name]
+        }
 
     def _source(self, incomplete: bool) -> str:
         kinds = {"published" if record.published else "local" for record in self.lab.used.values()}
         note = f"From {' and '.join(sorted(kinds))} records of the " if kinds else "The "
         note += f"<code>{escape(self.lab.profile.name)}</code> profile"
-        if self.lab.profile.name == "smoke":
-            note += ", which tests the code and is not a result"
+        if changes := self._changes():
+            note += ", with " + escape(", ".join(map("=".join, changes.items())))
+        if self.lab.profile.name == "smoke" or self.lab.profile.small:
+            note += ". That tests the code and is not a result"
         if incomplete:
             command = self.lab.command(*[self.name] * (self.name in experiments.EXPERIMENTS))
             note += f". To compute what is not run: <code>{escape(command)}</code>"
-        return f'<span class="source">{note}.</span>'
+        warnings = "".join(f" <b>{escape(warning)}</b>" for warning in self.lab.notes())
+        return f'<span class="source">{note}.{warnings}</span>'
+
+
+class Page(Chapter):
+    """A chapter that computes its experiment as it is made, as released notebooks expect."""
+
+    def __init__(
+        self, name: str, own: dict[str, Any] | None = None, live: bool = False, **parameters: Any
+    ) -> None:
+        super().__init__(name, own, live, **parameters)
+        if name in experiments.EXPERIMENTS:
+            self.lab.run(name)
 
 
 def say(text: str) -> None:
-    """Show Markdown: for prose that holds a result."""
-    display(Markdown(text))
+    """Show prose that holds a result. It may have bold, code, lists and links; anything else,
+    such as a tag or a dollar sign in a file's name, stays text."""
+    parts = re.split(r"(```.*?```|`[^`]*`|\*\*|\]\([\w./#-]+\))", text, flags=re.DOTALL)
+    parts[::2] = (re.sub(r"[<>&$_*\\{]", _entity, part) for part in parts[::2])
+    display(Markdown("".join(parts)))
+
+
+def _entity(sign: re.Match[str]) -> str:
+    entity = f"&#{ord(sign[0])};"
+    return f"<span>{entity}</span>" if sign[0] == "$" else entity  # MathJax stops at a tag
+
+
+def _code(language: str, text: str) -> None:
+    display(Markdown(f"````{language}\n{text}````"))
 
 
 def source(*functions: Any) -> None:
     """Show the library's own code."""
-    say(
-        "```python\n"
-        + "\n\n".join(textwrap.dedent(inspect.getsource(f)) for f in functions)
-        + "```"
-    )
+    _code("python", "\n\n".join(textwrap.dedent(inspect.getsource(f)) for f in functions))
 
 
 def badge(verdict: str, short: bool = False) -> str:
@@ -207,7 +282,7 @@ def _small(text: str) -> str:
 
 
 def _tone(verdict: str) -> str:
-    return verdict.removesuffix(" at this scale").replace(" ", "-")
+    return verdict.removesuffix(" at this scale").split(",")[0].replace(" ", "-")
 
 
 def _show(html: str) -> None:

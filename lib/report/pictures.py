@@ -12,7 +12,7 @@ from lib.data import Question
 SUPPORT, OPPOSITION = np.array([240, 150, 70]), np.array([90, 165, 220])
 LEGEND = (
     "Orange cells support an option and blue ones oppose it. "
-    "A frame marks each option's most illogical paragraph."
+    "A frame marks each option's most illogical attribution."
 )
 
 
@@ -68,7 +68,7 @@ def attributions(
         f'<div class="mcq picture"><p><b>{escape(question.text)}</b></p>'
         f'<ol type="A" style="list-style: upper-alpha">{options}</ol>'
         '<div class="scroll"><table class="wordy"><thead>'
-        f'<tr><th rowspan="2" class="text">Paragraph</th>{readers}</tr><tr>{heads}</tr></thead>'
+        f'<tr><th rowspan="2" class="text">Passage</th>{readers}</tr><tr>{heads}</tr></thead>'
         f'<tbody>{body}<tr><td class="text"><i>Logit (the choice is underlined)</i></td>{foot}</tr>'
         "</tbody></table></div></div>"
     )

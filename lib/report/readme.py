@@ -4,8 +4,8 @@ import re
 
 from lib import records
 from lib.experiments.lab import Lab
-from lib.report.claims import scoreboard
-from lib.report.claims.verdicts import Claim
+from lib.report.chapters import scoreboard
+from lib.report.claims import Claim
 from lib.report.plots.scoreboard import comparable, effects
 
 BLOCK = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
@@ -13,9 +13,7 @@ BLOCK = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
 
 def published() -> Lab:
     """The `cpu` profile, without any local record."""
-    lab = Lab.open("cpu", "read")
-    lab.store.local = records.published_folder() / "none"
-    return lab
+    return Lab.open("cpu", "read").only_published()
 
 
 def results(lab: Lab, claims: list[Claim]) -> str:
@@ -38,6 +36,8 @@ def main() -> None:
     """Rewrite the README's table and figure."""
     lab, readme = published(), records.book_root() / "README.md"
     claims = scoreboard.claims(lab)
+    if notes := lab.notes():
+        raise SystemExit(" ".join(notes))
     text = BLOCK.sub(lambda _: results(lab, claims), readme.read_text(encoding="utf-8"))
     readme.write_text(text, encoding="utf-8")
     if shown := comparable(claims):

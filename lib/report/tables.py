@@ -9,6 +9,8 @@ import pandas as pd
 
 from lib.metrics.intervals import Estimate
 
+NOT_RUN = "not run"
+
 
 @dataclass(frozen=True)
 class Markup:
@@ -28,7 +30,7 @@ def cell(value: Any, spec: str = ".1f") -> str:
     if isinstance(value, Markup):
         return value.html
     if isinstance(value, str):
-        return f'<span class="not-run">{value}</span>' if value == "not run" else escape(value)
+        return f'<span class="not-run">{value}</span>' if value == NOT_RUN else escape(value)
     if value is None or pd.isna(value):
         return "–"
     if isinstance(value, Integral):
@@ -64,6 +66,26 @@ def html(frame: pd.DataFrame, formats: str | dict[str, str] = ".1f") -> str:
     return f'<div class="scroll">{table}</div>'
 
 
+def pivot(results: pd.DataFrame, rows: list[str], columns: str, spec: str = ".1f") -> pd.DataFrame:
+    """Some of `lab.results` as a table to show: a column for each value of `columns`, and in each
+    cell the number with its interval and its flag."""
+    table: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for one in results.to_dict("records"):
+        text = cell(NOT_RUN if one["missing"] else one["value"], spec)
+        if one["low"] < one["high"]:
+            ends = ", ".join(cell(one[end], spec.lstrip("+")) for end in ("low", "high"))
+            text += f' <span class="interval">[{ends}]</span>'
+        text += f'<span class="source">{escape(one["flag"])}</span>' * bool(one["flag"])
+        names = {_heading(name): one[name] for name in rows}
+        row = table.setdefault(tuple(map(str, names.values())), names)
+        row[_heading(one[columns])] = Markup(text, is_text=False)
+    return pd.DataFrame(table.values())
+
+
+def _heading(name: Any) -> str:
+    return "α" if name == "alpha" else f"{name}"[:1].upper() + f"{name}"[1:]
+
+
 def no_maths(html: str) -> str:
     """HTML that MathJax leaves alone, since dollar signs in a passage are not mathematics."""
     return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
@@ -72,4 +94,4 @@ def no_maths(html: str) -> str:
 def _is_text(value: Any) -> bool:
     if isinstance(value, Markup):
         return value.is_text
-    return isinstance(value, str) and value != "not run"
+    return isinstance(value, str) and value != NOT_RUN

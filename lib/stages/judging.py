@@ -15,7 +15,14 @@ from lib.stages.generating import SELECTIONS, Generate, identify
 from lib.stages.job import Job
 from lib.stages.stage import Output, Stage
 
-Trivial = Literal["copy the answer", "commonest distractors"]
+Trivial = Literal["copy the answer", "commonest distractors", "ends of close sentences"]
+
+
+def sentence_ends(triplet: Triplet) -> list[str]:
+    """The last eight tokens of the three sentences with the highest Jaccard index with the question."""
+    question, sentences = triplet.question.lower(), map(str.lower, triplet.sentences)
+    closest = sorted(sentences, key=lambda sentence: -generation.jaccard(sentence, question))
+    return by_rank([[" ".join(sentence.split()[-8:]) for sentence in closest]])
 
 
 class Judge(Stage):
@@ -68,6 +75,8 @@ class Judge(Stage):
             return {name: [list(table.at[t.id, name]) for t in test] for name in SELECTIONS}
         if self.outputs == "copy the answer":
             return {name: [[t.answer.lower()] * 3 for t in test] for name in SELECTIONS}
+        if self.outputs == "ends of close sentences":
+            return {name: [*map(sentence_ends, test)] for name in SELECTIONS}
         counts = Counter(
             d.lower() for t in self.corpus.triplets(job, "train") for d in t.distractors
         )

@@ -1,5 +1,6 @@
 """The rules of J1 to J8 on made-up records, with a planted effect and with none."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,11 +9,12 @@ import pytest
 
 from lib import attribution, profiles
 from lib.config import digest
-from lib.experiments import plans
-from lib.report.chapters import accuracy, logic, scale
-from lib.report.chapters.accuracy import Column
-from lib.report.claims import reading
-from lib.report.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
+from lib.experiments import costs, plans, reader_scores
+from lib.experiments.reader_scores import Column
+from lib.experiments.verdicts import EXPLAINED, INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
+from lib.report import claims as reading
+from lib.report.chapters import accuracy, attributions, scale
+from lib.stages.store import Store
 
 N = 1500
 HARDNESS, NEGATION = np.random.default_rng(0).random(N), np.arange(N) % 2 == 0
@@ -22,6 +24,8 @@ LENGTH = np.random.default_rng(1).integers(30, 128, N)
 class MadeUp:
     """A lab whose records are drawn by `skill` (chance of a right answer) and `attributions`."""
 
+    store = Store(Path("nowhere"))  # for the published benchmark
+    tokens, samples = 190, 2000  # of retraining, where the baseline reads 100; and of training
     moved = ()  # the seeds that were retrained on a machine ten times slower
 
     def __init__(self, skill=lambda run: 0.6, attributions=None, seconds=1.0, **changes):
@@ -62,9 +66,13 @@ class MadeUp:
         moved = run.retrained and run.seed in self.moved
         machine = {"device": "cuda", "name": "slow" if moved else "fast", "instructions": "AVX2"}
         seconds = self.seconds * (10 if moved else 1) if run.retrained else 1
-        info = {"seconds": seconds, "tokens": 150 if run.retrained else 100, "hardware": machine}
+        info = {
+            "seconds": seconds,
+            "tokens": self.tokens if run.retrained else 100,
+            "hardware": machine,
+        }
         summary = {"accuracy": 60 + run.strong, "chance": 100 / 3, "at_chance": True}
-        return SimpleNamespace(info=info, summary=summary)
+        return SimpleNamespace(info=info, summary=summary | {"samples": self.samples})
 
 
 def graded(size):
@@ -78,13 +86,18 @@ def test_j1():
     assert reading.j1(MadeUp(lambda run: 0.6 + 0.1 * run.retrained)).verdict == SUPPORTED
     assert reading.j1(MadeUp()).verdict == INCONCLUSIVE
     assert reading.j1(MadeUp(lambda run: 0.6 - 0.1 * run.retrained)).verdict == NOT_SUPPORTED
-    assert reading.j1(MadeUp()).checks[0].paper == pytest.approx((0.5 + 1.5) / 2)
+    assert reading.j1(MadeUp()).checks[0].paper == pytest.approx(0.5)  # BERT-base's, on DREAM
+    large = MadeUp(profile="paper", encoder="albert-xxlarge-v2")
+    assert reading.j1(large).checks[0].paper == pytest.approx(1.5)
 
 
 def test_j2_needs_both_of_its_parts():
-    both = MadeUp(lambda run: 0.5 + 0.1 * run.retrained + 0.1 * run.duma)
+    both = MadeUp(lambda run: 0.5 + 0.1 * run.retrained + 0.1 * run.duma, seeds=[0, 1, 2])
     assert reading.j2(both).verdict == SUPPORTED
-    assert reading.j2(MadeUp(lambda run: 0.5 + 0.1 * run.retrained)).verdict != SUPPORTED
+    assert (
+        reading.j2(MadeUp(lambda run: 0.5 + 0.1 * run.retrained, seeds=[0, 1, 2])).verdict
+        != SUPPORTED
+    )
 
 
 def test_j3_is_not_fooled_by_a_fall_that_holds_by_construction():
@@ -103,7 +116,7 @@ def test_j4_is_not_fooled_by_shrinking_everything():
     assert reading.j4(planted).checks[0].estimate.value == pytest.approx(75)
     shrunk = MadeUp(attributions=lambda run, g: g.normal(size=(N, 3, 3)) / (1 + run.retrained))
     assert reading.j4(shrunk).checks[0].verdict == SUPPORTED
-    assert reading.j4(shrunk).verdict == NOT_SUPPORTED
+    assert reading.j4(shrunk).verdict == EXPLAINED
     assert reading.j4(MadeUp()).verdict == NOT_SUPPORTED
 
 
@@ -117,31 +130,39 @@ def test_j5_is_not_fooled_by_regression_to_the_mean():
     assert noise.verdict != SUPPORTED
 
 
-@pytest.mark.parametrize(("seconds", "verdict"), [(1.9, SUPPORTED), (1.0, NOT_SUPPORTED)])
-def test_j6(seconds, verdict):
-    assert reading.j6(MadeUp(seconds=seconds)).verdict == verdict
+@pytest.mark.parametrize(
+    ("tokens", "samples", "verdict"),
+    [(190, 2000, SUPPORTED), (100, 2000, NOT_SUPPORTED), (190, 24, INCONCLUSIVE)],
+)
+def test_j6_goes_by_tokens_and_not_by_the_runs_times(tokens, samples, verdict):
+    lab = MadeUp(seconds=9)
+    lab.tokens, lab.samples = tokens, samples
+    assert reading.j6(lab).verdict == verdict
+
+
+def test_j6_needs_the_benchmark_of_its_own_reader():
+    assert reading.j6(MadeUp(encoder="other")).checks[1].verdict == NOT_TESTED
 
 
 def test_times_are_compared_only_within_one_machine():
     lab = MadeUp(seconds=1.9)
     lab.moved = (1,)
-    assert reading.j6(lab).checks[0].estimate.high == pytest.approx(1.9)
+    assert costs.time_ratio(lab, lab.profile.readers[0]).high == pytest.approx(1.9)
     cost = scale.cost(lab).set_index("Machine")
-    assert list(cost["Retrain ÷ train, tokens"]) == [1.5, 1.5]
+    assert list(cost["Retrain ÷ train, tokens"]) == [1.9, 1.9]
     assert cost["Retrain ÷ train, time"].dropna().to_dict() == {"fast": pytest.approx(1.9)}
     assert cost["All three ÷ train"].dropna().to_dict() == {"fast": pytest.approx(3.9)}
     lab.moved = (0, 1, 2)
-    assert reading.j6(lab).verdict == NOT_TESTED
+    assert costs.time_ratio(lab, lab.profile.readers[0]) is None
 
 
-def test_the_table_of_costs_has_the_verdicts_ratio():
+def test_the_table_of_costs_averages_each_seeds_ratio():
     class Uneven(MadeUp):
         def record(self, stage):
             record, run = super().record(stage), self.run(stage)
             record.info["seconds"] = [(10, 15), (1, 2), (1, 2.5)][run.seed][run.retrained]
             return record
 
-    assert reading.j6(Uneven()).checks[0].estimate.value == pytest.approx(2)
     assert list(scale.cost(Uneven())["Retrain ÷ train, time"]) == [pytest.approx(2)]
 
 
@@ -155,17 +176,18 @@ def test_each_datasets_gain_is_stated():
     assert "DREAM +100.0" in accuracy.headline_gains(lab)
 
 
-def test_one_seed_rules_an_effect_out_only_for_itself():
+def test_one_seed_or_a_demonstration_decides_nothing():
     def harm(run):
         return 0.6 - 0.1 * run.retrained
 
-    assert reading.j1(MadeUp(harm, seeds=[0])).reason.endswith("ruled out for this seed.")
-    assert reading.j1(MadeUp(harm)).reason.endswith("ruled out for these models.")
+    assert reading.j1(MadeUp(harm)).verdict == NOT_SUPPORTED
+    assert reading.j1(MadeUp(harm, seeds=[0])).verdict == INCONCLUSIVE
+    assert reading.j1(MadeUp(harm, demonstration=True)).verdict == NOT_TESTED
 
 
 def test_each_datasets_cut_is_stated():
     planted = MadeUp(attributions=lambda run, _: graded(HARDNESS / (1 + 3 * run.retrained)))
-    assert logic.cuts(planted).endswith("DREAM 75% (0%).")
+    assert attributions.cuts(planted).endswith("DREAM 75% (0%).")
 
 
 def test_models_are_counted_by_machine_and_precision():
@@ -194,7 +216,7 @@ def test_j8_needs_two_encoders():
             return 1 - HARDNESS if run.strong else 0.9
         return 0.5 + 0.1 * (run.retrained and run.strong)
 
-    two = {"profile": "paper", "seeds": [0]}
+    two = {"profile": "paper"}
     assert reading.j8(MadeUp(skill, lambda *_: graded(HARDNESS), **two)).verdict == SUPPORTED
     weak = MadeUp(lambda run: 0.5 + 0.2 * (run.retrained and not run.strong), **two)
     assert reading.j8(weak).verdict == NOT_SUPPORTED
@@ -208,9 +230,9 @@ def test_a_run_at_chance_is_flagged_in_the_table():
 def test_the_paper_profile_fills_all_eleven_columns():
     rows = plans.table_rows(profiles.load("paper"))
     gains = {
-        column: accuracy.paper_gain(column, encoder="BERT-base")
+        column: reader_scores.paper_gain(column, encoder="BERT-base")
         for row in rows
-        for column in accuracy.columns(row)
+        for column in reader_scores.columns(row)
     }
     assert len(gains) == 11
     assert np.mean(list(gains.values())) == pytest.approx(1.62, abs=0.005)
@@ -219,14 +241,19 @@ def test_the_paper_profile_fills_all_eleven_columns():
 def test_race_weights_its_levels_as_the_official_set_does():
     ids = ["middle1", "middle2", "high1", "high2"]
     table = pd.DataFrame({"id": ids, "passage": ids, "label": [0, 0, 1, 1], "logits": [[1, 0]] * 4})
-    assert accuracy.measure([table], Column("RACE", "test")).value == pytest.approx(143600 / 4934)
+    assert reader_scores.measure([table], Column("RACE", "test")).value == pytest.approx(
+        143600 / 4934
+    )
 
 
 def test_multirc_is_scored_by_question():
     true, false = [1, 0], [0, 1]
     table = pd.DataFrame({"id": list("aabb"), "passage": "p", "label": [0, 1, 0, 0]})
     table["logits"] = [true, false, true, false]
-    found = [accuracy.measure([table], Column("MultiRC", "dev", m)).value for m in accuracy.MULTIRC]
+    found = [
+        reader_scores.measure([table], Column("MultiRC", "dev", m)).value
+        for m in reader_scores.MULTIRC
+    ]
     assert found == pytest.approx([600 / 7, 80, 50])
 
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from lib.metrics.intervals import Estimate
-from lib.report.claims.verdicts import (
+from lib.experiments import verdicts
+from lib.experiments.verdicts import (
+    EXPLAINED,
     INCONCLUSIVE,
     NOT_SUPPORTED,
     NOT_TESTED,
@@ -10,10 +11,12 @@ from lib.report.claims.verdicts import (
     Check,
     Claim,
 )
+from lib.metrics.intervals import Estimate
+from lib.report import claims
 
 
-def between(low, high):
-    return Estimate(np.array([(low + high) / 2, *[low] * 50, *[high] * 50]))
+def between(low, high, seeds=3):
+    return Estimate(np.array([(low + high) / 2, *[low] * 50, *[high] * 50]), frozenset({seeds}))
 
 
 @pytest.mark.parametrize(
@@ -38,14 +41,14 @@ def test_a_check_is_judged_by_its_interval(interval, rule, verdict):
 @pytest.mark.parametrize(
     ("rule", "words"),
     [
-        ({"paper": 1.558}, "supported above 0; else ruled out below 0.78"),
-        ({"above": -0.75, "paper": -0.3}, "supported above −0.75; else ruled out below −0.75"),
-        ({"paper": 58.84}, "supported above 0; else ruled out below 29.4"),
-        ({"above": 1.5, "below": 2.5}, "supported within 1.5 to 2.5; ruled out outside that"),
+        ({"paper": 1.558}, "above 0; otherwise fails if it lies below 0.78."),
+        ({"above": -0.75, "paper": -0.3}, "above −0.75; otherwise fails if it lies below −0.75."),
+        ({"paper": 58.84}, "above 0; otherwise fails if it lies below 29.4."),
+        ({"above": 1.5, "below": 2.5}, "within 1.5 to 2.5; fails if outside."),
     ],
 )
 def test_a_check_states_its_thresholds(rule, words):
-    assert Check("", None, **rule).rule == words
+    assert claims.rule(Check("", None, **rule)) == f"Passes if the interval lies {words}"
 
 
 YES, MAYBE, NO = between(1, 2), between(-1, 1), between(-2, -1)
@@ -57,15 +60,27 @@ YES, MAYBE, NO = between(1, 2), between(-1, 1), between(-2, -1)
         (YES, YES, SUPPORTED),
         (YES, MAYBE, INCONCLUSIVE),
         (YES, None, INCONCLUSIVE),
-        (YES, NO, NOT_SUPPORTED),
+        (YES, NO, EXPLAINED),
+        (MAYBE, NO, INCONCLUSIVE),
         (NO, YES, NOT_SUPPORTED),
         (None, YES, NOT_TESTED),
     ],
 )
 def test_a_claim_needs_its_control_but_not_its_asides(claim, control, verdict):
     checks = Check("", claim), Check("", control, role="control"), Check("", NO, role="aside")
-    assert Claim("X", "", "", checks).verdict == verdict
+    assert Claim("X", checks).verdict == verdict
 
 
-def test_one_seed_is_a_demonstration():
-    assert "demonstration" in Claim("X", "", "", (Check("", YES),)).seeds
+@pytest.mark.parametrize("interval", [(1, 2), (-2, -1)])
+def test_one_seed_or_a_handful_of_updates_gives_no_verdict(interval):
+    lone, seeded = Check("", between(*interval, seeds=1)), Check("", between(*interval))
+    assert Claim("X", (lone,)).verdict == INCONCLUSIVE
+    assert "One seed" in claims.Claim("X", (lone,)).reason
+    assert verdicts.claim("X", [seeded], [3, 900]).verdict == INCONCLUSIVE
+    assert verdicts.claim("X", [seeded], [50, 900]).verdict == seeded.verdict != INCONCLUSIVE
+
+
+def test_a_repeated_test_is_decided_where_it_has_seeds():
+    lone = Check("", between(-2, -1, seeds=1))
+    assert Claim("X", tuple(verdicts.repeated([Check("", YES), lone]))).verdict == SUPPORTED
+    assert Claim("X", tuple(verdicts.repeated([lone, lone]))).verdict == INCONCLUSIVE

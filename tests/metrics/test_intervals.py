@@ -2,7 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lib.metrics.intervals import Estimate, average, bootstrap, over_seeds, weighted_mean
+from lib.metrics.intervals import (
+    Estimate,
+    average,
+    bootstrap,
+    over_seeds,
+    share_seed_noise,
+    weighted_mean,
+)
 
 
 def mean(*seeds, passages=None):
@@ -34,6 +41,17 @@ def test_differences_are_paired_over_passages_and_seeds():
 def test_seeds_that_disagree_widen_the_interval():
     assert mean(X + 1, X + 1, X + 1).low > 0.5
     assert mean(X + 5, X - 1, X - 1).low < 0
+
+
+def test_seed_noise_gives_students_interval():
+    gain = over_seeds([11, 22, 33]) - over_seeds([10, 20, 30])
+    assert (gain.high - gain.low) / 2 == pytest.approx(4.303 / 3**0.5, rel=0.1)
+
+
+def test_one_seed_borrows_the_noise_of_several():
+    several, lone, absent = share_seed_noise([over_seeds([1, 2, 3]), over_seeds([7]), None])
+    assert (several.value, lone.value, absent) == (2, 7, None)
+    assert (lone.high - lone.low) / 2 == pytest.approx(4.303, rel=0.1)
 
 
 def test_an_average_skips_what_is_missing_and_remembers_its_seeds():

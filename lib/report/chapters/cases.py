@@ -10,14 +10,10 @@ from lib import attribution, data
 from lib.attribution import Explanation
 from lib.data import Question
 from lib.errors import UserError
-from lib.experiments import plans
+from lib.experiments import illogical, plans
 from lib.experiments.lab import Lab
-from lib.metrics.intervals import Estimate, bootstrap, weighted_mean
 from lib.profiles.readers import ReaderSetup
-from lib.report.chapters import logic
 from lib.report.chapters.accuracy import SYSTEMS, title
-
-LENGTH_BINS = 5
 
 
 class Case(NamedTuple):
@@ -41,7 +37,7 @@ def readable_split(setup: ReaderSetup) -> str:
 
 def cases(lab: Lab, setup: ReaderSetup, split: str, seed: int | None = None) -> list[Case]:
     """The attributed questions of "test" or the "sample", the baseline's most illogical first."""
-    found: dict[tuple[str, int], dict[str, Explanation]] = {}
+    explained: dict[tuple[str, int], dict[str, Explanation]] = {}
     for system in ("baseline", "retrained"):
         stage = plans.attributions(setup, system, setup.seeds[0] if seed is None else seed, split)
         samples, whole = lab.table(stage), lab.table(stage, "attributions")
@@ -50,13 +46,13 @@ def cases(lab: Lab, setup: ReaderSetup, split: str, seed: int | None = None) -> 
         ranked = samples.assign(a=whole["attributions"]).sort_values("score", ascending=False)
         for name, option, logits, a in ranked[["id", "option", "logits", "a"]].to_numpy():
             explanation = Explanation(logits, a.reshape(-1, len(logits)))
-            found.setdefault((name, option), {})[SYSTEMS[system]] = explanation
-    if not found:
+            explained.setdefault((name, option), {})[SYSTEMS[system]] = explanation
+    if not explained:
         return []
-    questions = {q.id: q for q in data.load(stage.questions.dataset, stage.questions.split)}
+    questions = {q.id: q for q in stage.questions.questions()}
     return [
         Case(questions[name], explanations, None if option < 0 else option)
-        for (name, option), explanations in found.items()
+        for (name, option), explanations in explained.items()
     ]
 
 
@@ -97,35 +93,15 @@ def reading(case: Case) -> str:
     )
 
 
-def negation_excess(tables: list[pd.DataFrame]) -> Estimate | None:
-    """How much higher passages with negation or transition words score than others of like
-    length, as a percentage of the mean score."""
-
-    def statistic(table: pd.DataFrame, weight: np.ndarray) -> np.ndarray:
-        # The slope of score on the mark, once each length bin's own rate of marks is taken out.
-        bins, marked = logic.equal_bins(table["length"], LENGTH_BINS), table["negation"].to_numpy()
-        covariance = variance = np.zeros(len(weight))
-        for inside in (bins == n for n in np.unique(bins)):
-            yes, no = weight @ (inside & marked), weight @ (inside & ~marked)
-            with_words = weighted_mean(table["score"], weight, inside & marked)
-            without = weighted_mean(table["score"], weight, inside & ~marked)
-            information = yes * no / (yes + no).clip(min=1)
-            covariance = covariance + information * np.nan_to_num(with_words - without)
-            variance = variance + information
-        return 100 * covariance / variance.clip(min=1e-9) / weighted_mean(table["score"], weight)
-
-    return bootstrap(statistic, tables) if tables and tables[0]["negation"].nunique() > 1 else None
-
-
 def negation(lab: Lab) -> pd.DataFrame:
     """The baseline's mean illogical score by length, with and without such words."""
     rows = []
     for setup in plans.case_rows(lab.profile):
-        tables = logic.baselines(lab, setup, "test")
+        tables = illogical.baselines(lab, setup, "test")
         if not tables:
             continue
         table = tables[0].assign(score=np.mean([one["score"] for one in tables], axis=0))
-        for _, part in table.groupby(logic.equal_bins(table["length"], LENGTH_BINS)):
+        for _, part in table.groupby(illogical.equal_bins(table["length"], illogical.LENGTH_BINS)):
             marked, others = part[part["negation"]], part[~part["negation"]]
             rows.append(
                 {

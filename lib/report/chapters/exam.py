@@ -1,54 +1,16 @@
-"""How often each source of distractors fools a reader, and what it draws on."""
+"""The exam's tables and sentences."""
 
 from itertools import combinations
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from lib.experiments import exam_plan
+from lib.experiments import exam_plan, generator_scores
 from lib.experiments.exam_plan import OTHER, OWN, READERS
+from lib.experiments.exam_scores import Sheets, mean_where
 from lib.experiments.lab import Lab
-from lib.metrics import intervals
 from lib.metrics.intervals import Estimate
-from lib.models.selection import MAX_OVERLAP
-from lib.report.chapters import overlap
-from lib.report.chapters.accuracy import NOT_RUN
-from lib.stages.exam import fooled
-
-Sheets = dict[tuple[str, str], pd.DataFrame | None]
-"""Each question's outcome, by reader and source. None where that has not been run."""
-
-
-def sheets(lab: Lab) -> Sheets:
-    """Every sitting's marks. `known` questions are those answered rightly in the original form."""
-    stages = exam_plan.sittings(lab.profile)
-    found: Sheets = {}
-    for (reader, source), stage in stages.items():
-        table, own = lab.table(stage, "questions"), lab.table(stages[reader, OWN], "questions")
-        support = lab.table(stage, "support")
-        if table is None or own is None or support is None:
-            found[reader, source] = None
-            continue
-        pairs = zip(support["support"], table["valid"], strict=False)
-        drawn = [x[1:][valid].mean() if valid.any() else np.nan for x, valid in pairs]
-        found[reader, source] = table[["id", "passage"]].assign(
-            known=own["known"],
-            fooled=100.0 * fooled(table),
-            unlike=100.0 * fooled(table, MAX_OVERLAP),
-            copies=100 * table["copy"].map(np.mean),
-            support=pd.Series(drawn),
-        )
-    return found
-
-
-def _mean(sheet: pd.DataFrame, values: pd.Series, among: Any = True) -> Estimate | None:
-    """The mean where `among` is true and there is a value; None if that is nowhere."""
-    if not (chosen := values.notna() & among).any():
-        return None
-    return intervals.bootstrap(
-        lambda _, weight: intervals.weighted_mean(values.fillna(0), weight, chosen), [sheet]
-    )
+from lib.report.tables import NOT_RUN
 
 
 def _name(source: str) -> str:
@@ -63,9 +25,9 @@ def fooling(found: Sheets) -> pd.DataFrame:
             rows.append({"Distractors": _name(source), "Fooled": NOT_RUN})
             if sheet is not None:
                 rows[-1] |= {
-                    "Fooled": _mean(sheet, sheet["fooled"], sheet["known"]),
+                    "Fooled": mean_where(sheet, sheet["fooled"], sheet["known"]),
                     "By one unlike the answer": sheet["unlike"][sheet["known"]].mean(),
-                    "On all questions": _mean(sheet, sheet["fooled"]),
+                    "On all questions": mean_where(sheet, sheet["fooled"]),
                     "Copies": sheet["copies"].mean(),
                 }
     return pd.DataFrame(rows)
@@ -80,24 +42,24 @@ def support(found: Sheets) -> pd.DataFrame:
         row[f"{reader.capitalize()}, over unrelated"] = (
             None
             if sheet is None or other is None or source == OTHER
-            else _mean(sheet, sheet["support"] - other["support"])
+            else mean_where(sheet, sheet["support"] - other["support"])
         )
     return pd.DataFrame(rows.values())
 
 
-def retraining(found: Sheets) -> pd.DataFrame:
-    """Both readers, on the questions that both know."""
+def retraining(found: Sheets, everything: bool = False) -> pd.DataFrame:
+    """Both readers, on the questions that both know or on `everything`."""
     rows: list[dict[str, Any]] = []
-    for source in dict.fromkeys(source for _, source in found if source != OWN):
+    for source in dict.fromkeys(source for _, source in found if everything or source != OWN):
         before, after = (found[reader, source] for reader in READERS)
         rows.append({"Distractors": _name(source), "Change": NOT_RUN})
         if before is not None and after is not None:
-            both = before["known"] & after["known"]
+            both = (before["known"] & after["known"]) | everything
             rows[-1] |= {
                 "Questions": int(both.sum()),
                 "Baseline": before["fooled"][both].mean(),
                 "Retrained": after["fooled"][both].mean(),
-                "Change": _mean(before, after["fooled"] - before["fooled"], both),
+                "Change": mean_where(before, after["fooled"] - before["fooled"], both),
             }
     columns = ["Distractors", "Questions", "Baseline", "Retrained", "Change"]
     return pd.DataFrame(rows, columns=columns, dtype=object)
@@ -109,7 +71,7 @@ def ranking(lab: Lab, found: Sheets) -> pd.DataFrame:
         {"System": system, "Fooled": rate, "Mean BLEU": bleu}
         for system, rate in fooling(found).reindex(columns=["Distractors", "Fooled"]).to_numpy()
         if system in exam_plan.systems(lab.profile) and isinstance(rate, Estimate)
-        if (bleu := overlap.estimate(lab, overlap.Row(system)))
+        if (bleu := generator_scores.estimate(lab, generator_scores.Row(system)))
     ]
     return pd.DataFrame(sorted(rows, key=lambda row: -row["Fooled"].value))
 
@@ -127,7 +89,10 @@ def agreement(ranked: pd.DataFrame) -> str:
     text = f"BLEU and the reader agree on the order of {same} of the {len(gaps)} pairs of systems. "
     if not clear:
         return text + "In no pair do both intervals leave out zero, so that may be chance."
-    return text + f"Both intervals leave out zero in {len(clear)}; they agree on {surely} of those."
+    return text + (
+        f"In {len(clear)} of the pairs both measures show a clear difference, and in {surely} of "
+        "those they favour the same system."
+    )
 
 
 def answer(found: Sheets) -> str:
@@ -136,7 +101,7 @@ def answer(found: Sheets) -> str:
         source: rate
         for (reader, source), sheet in found.items()
         if reader == READERS[0] and sheet is not None
-        if (rate := _mean(sheet, sheet["fooled"], sheet["known"]))
+        if (rate := mean_where(sheet, sheet["fooled"], sheet["known"]))
     }
     floor, _ = rates.pop(OTHER, None), rates.pop(OWN, None)
     if not rates or floor is None:

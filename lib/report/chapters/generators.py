@@ -1,4 +1,4 @@
-"""Part II's tables, with a row for each generator and for the two trivial rules."""
+"""Part II's tables, with a row for each generator and for each rule that needs no model."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,17 +7,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lib.experiments import distractor_plans
+from lib.experiments import generator_scores
 from lib.experiments.distractor_plans import COMPARED, TRIVIAL
+from lib.experiments.generator_scores import (
+    FIRST_BLEU,
+    MEAN_BLEU,
+    MEANING,
+    SIMILARITY,
+    UNSELECTED,
+    WORDS,
+    Measure,
+    Row,
+    systems,
+    variants,
+)
 from lib.experiments.lab import Lab
 from lib.metrics.intervals import Estimate
 from lib.profiles.distractors import T5
-from lib.report.chapters import overlap
-from lib.report.chapters.accuracy import NOT_RUN
-from lib.report.chapters.overlap import BLEU, MEAN_BLEU, SIMILARITY, UNSELECTED, Measure, Row
+from lib.report.tables import NOT_RUN
 
-WORDS = (*BLEU, "ROUGE-L")
-MEANING = ("METEOR (NLTK)", "EmbAvg", "GreedyMatch", "VecExtrema", "BERT-CS")
 PERPLEXITIES = {
     "perplexity": "Perplexity",
     "shuffled_perplexity": "Wrong article",
@@ -25,33 +33,19 @@ PERPLEXITIES = {
 }
 
 
-def systems(lab: Lab, corpus: str) -> list[Row]:
-    """A corpus's rows."""
-    names = distractor_plans.systems(lab.profile.distractors, corpus)
-    return [Row(name, corpus) for name in (*names, *TRIVIAL)]
-
-
-def ablations(lab: Lab) -> list[Row]:
-    """HMD-Net and its ablations."""
-    return [Row(name) for name in ("HMD-Net", *lab.profile.distractors.ablations, *TRIVIAL)]
-
-
-def variants() -> list[Row]:
-    """HMD-Net in both designs."""
-    return [Row("HMD-Net", None, "slides"), Row("HMD-Net", None, "released"), *map(Row, TRIVIAL)]
-
-
 def _name(row: Row) -> dict[str, Any]:
-    return {"System": overlap.label(row.system) + f", {row.variant}" * bool(row.variant)}
+    return {"System": generator_scores.label(row.system) + f", {row.variant}" * bool(row.variant)}
 
 
 def _score(lab: Lab, row: Row, measure: Measure) -> Any:
-    values = [overlap.draws(record, measure)[0] for record in overlap.records(lab, row)]
+    values = [
+        generator_scores.draws(record, measure)[0] for record in generator_scores.records(lab, row)
+    ]
     return float(np.mean(values)) if values else NOT_RUN
 
 
 def _beside(lab: Lab, row: Row, measure: Measure) -> Any:
-    ours, theirs = _score(lab, row, measure), overlap.slides(lab, row, measure)
+    ours, theirs = _score(lab, row, measure), generator_scores.slides(lab, row, measure)
     return ours if np.isnan(theirs) else (ours, theirs)
 
 
@@ -70,7 +64,7 @@ def not_comparable(lab: Lab, corpus: str) -> pd.DataFrame:
     table = pd.DataFrame(
         _name(row)
         | {"Distractor": p}
-        | {m: overlap.slides(lab, row, Measure((m,), (p,))) for m in metrics}
+        | {m: generator_scores.slides(lab, row, Measure((m,), (p,))) for m in metrics}
         for row in systems(lab, corpus)
         for p in (1, 2, 3)
     )
@@ -81,7 +75,10 @@ def overview(lab: Lab, rows: Iterable[Row], measure: Measure = MEAN_BLEU) -> pd.
     """Each row's estimate, and the slides' value."""
     return pd.DataFrame(
         _name(row)
-        | {"Ours": overlap.estimate(lab, row, measure), "Slides": overlap.slides(lab, row, measure)}
+        | {
+            "Ours": generator_scores.estimate(lab, row, measure),
+            "Slides": generator_scores.slides(lab, row, measure),
+        }
         for row in rows
     )
 
@@ -103,11 +100,12 @@ def sanity(lab: Lab, rows: Iterable[Row]) -> pd.DataFrame:
     """Whether each generator learnt anything, and how often it copies or repeats."""
     lines = []
     for row in rows:
-        line = _name(row) | dict.fromkeys([*PERPLEXITIES.values(), "Distinct"])
-        for run in [] if row.system in TRIVIAL else overlap.runs(lab, row)[:1]:
+        line = _name(row) | dict.fromkeys([*PERPLEXITIES.values(), "Distinct", "Empty"])
+        for run in [] if row.system in TRIVIAL else generator_scores.runs(lab, row)[:1]:
             dev, test = lab.record(run.perplexity), lab.record(run.outputs)
             line |= {text: dev.summary[k] if dev else NOT_RUN for k, text in PERPLEXITIES.items()}
             line["Distinct"] = test.summary["distinct"] if test else NOT_RUN
+            line["Empty"] = generator_scores.empty_share(lab, row)
         line["Copies"] = _score(lab, row, Measure(("copies answer",)))
         lines.append(line | {"Duplicates": _score(lab, row, Measure(("duplicates",), ()))})
     return pd.DataFrame(lines)
@@ -118,7 +116,7 @@ def failed_checks(lab: Lab, rows: Iterable[Row]) -> str:
     failures: dict[str, list[str]] = {}
     checked = False
     for row in (row for row in rows if row.system not in TRIVIAL):
-        run = overlap.runs(lab, row)[0]
+        run = generator_scores.runs(lab, row)[0]
         if (dev := lab.record(run.perplexity)) and (test := lab.record(run.outputs)):
             checked = True
             for text, failed in (
@@ -134,22 +132,48 @@ def failed_checks(lab: Lab, rows: Iterable[Row]) -> str:
 
 def copying(table: pd.DataFrame) -> str:
     """From an `overview`: how copying the answer compares with the generators."""
-    found = {name: x for name, x in table[["System", "Ours"]].to_numpy() if isinstance(x, Estimate)}
-    copy, _ = (found.pop(overlap.label(rule), None) for rule in TRIVIAL)
-    if copy is None or not found:
+    bleus = {name: x for name, x in table[["System", "Ours"]].to_numpy() if isinstance(x, Estimate)}
+    copy, *_ = (bleus.pop(generator_scores.label(rule), None) for rule in TRIVIAL)
+    if copy is None or not bleus:
         return ""
-    better, worse = (sum(((x - copy) * sign).low > 0 for x in found.values()) for sign in (1, -1))
+    better, worse = (sum(((x - copy) * sign).low > 0 for x in bleus.values()) for sign in (1, -1))
     return (
         f"Copying the right answer, which makes no distractor at all, has a mean BLEU of "
-        f"{copy:.1f}. It measurably beats {worse} of {len(found)} generators, and loses to "
+        f"{copy:.1f}. It measurably beats {worse} of {len(bleus)} generators, and loses to "
         f"{better or 'none'}."
     )
 
 
+def floor(lab: Lab) -> str:
+    """How HMD-Net compares with the rule that takes the ends of sentences."""
+    rule = Row(TRIVIAL[-1])
+    ours = generator_scores.estimate(lab, rule)
+    if not ours or not (lead := generator_scores.lead(lab, Row("HMD-Net"), rule)):
+        return ""
+    return (
+        f"A rule with no model, which takes the ends of the sentences closest to the question, has "
+        f"a mean BLEU of {ours:.1f}. HMD-Net minus that rule is {lead:+.1f}."
+    )
+
+
+def last_two_tokens(lab: Lab) -> str:
+    """What starting from two of the question's tokens cost the authors, and what it costs us."""
+    rows = Row("HMD-Net"), Row("last two question tokens in QCI")
+    theirs = np.subtract(*(generator_scores.slides(lab, row, FIRST_BLEU) for row in rows))
+    ours = generator_scores.lead(lab, *rows, FIRST_BLEU)
+    return (
+        f"Starting the decoders from the question's last two tokens cost the authors {theirs:.1f} "
+        "points of the first distractor's mean BLEU, far more than any other change."
+    ) + (f" It costs us {ours:.1f}." if ours else "")
+
+
 def noise(lab: Lab) -> str:
     """HMD-Net's seeds, and the margin that they add."""
-    values = [overlap.draws(one, MEAN_BLEU)[0] for one in overlap.records(lab, Row("HMD-Net"))]
-    if (spread := overlap.spread(lab, MEAN_BLEU)) is None:
+    values = [
+        generator_scores.draws(one, MEAN_BLEU)[0]
+        for one in generator_scores.records(lab, Row("HMD-Net"))
+    ]
+    if (spread := generator_scores.spread(lab, MEAN_BLEU)) is None:
         return (
             "Fewer than two seeds of HMD-Net have been run, so these intervals cover passages "
             "only, and no claim can be supported. Set `seeds` to two or more."
@@ -168,7 +192,7 @@ def setting(lab: Lab) -> str:
         f"trained for {setup.steps:,} updates of {setup.batch} rows, and searches with a beam of "
         f"{setup.beam}."
     )
-    if not any(setup.overrides.values()):
+    if not any(setup.overrides.get(system) for system in setup.systems):
         text += " The other LSTM systems get the same."
     text += stand_in(lab)
     if T5 in setup.systems:
@@ -189,18 +213,20 @@ def precisions(lab: Lab, rows: Iterable[Row]) -> str:
     """Which systems were trained in which precision, if that is not the same for all."""
     names: dict[str, dict[str, None]] = {}
     for row in (row for row in rows if row.system not in TRIVIAL):
-        for record in filter(None, (lab.record(run.model) for run in overlap.runs(lab, row))):
+        for record in filter(
+            None, (lab.record(run.model) for run in generator_scores.runs(lab, row))
+        ):
             names.setdefault(record.summary["precision"], {})[row.system] = None
     if len(names) < 2:
         return ""
-    groups = "; ".join(f"{', '.join(found)} in {precision}" for precision, found in names.items())
+    groups = "; ".join(f"{', '.join(some)} in {precision}" for precision, some in names.items())
     return f"The systems differ in precision too, which no interval covers: {groups}."
 
 
 def designs(lab: Lab) -> str:
     """Whether the slides' design and the released one can be told apart."""
     slides, released, *_ = variants()
-    if (gap := overlap.lead(lab, slides, released)) is None:
+    if (gap := generator_scores.lead(lab, slides, released)) is None:
         return "Both designs must be run before they can be compared."
     ahead = "the slides' is ahead" if gap.low > 0 else "the released one is ahead"
     reading = "these runs can't tell them apart" if gap.low <= 0 <= gap.high else ahead

@@ -39,17 +39,17 @@ def case(lab: Lab, run: Run, example: int) -> Case | None:
     if example >= len(train):
         raise UserError(f"example can't be {example}: there are {len(train)} training questions.")
     some = [("Trained on", t) for t in train[:2]] + [("Held out", t) for t in test[:3]]
-    found = model.write([triplet for _, triplet in some], search.beam, search.max_length)
+    searched = model.write([triplet for _, triplet in some], search.beam, search.max_length)
     written = pd.DataFrame(
         {
             "": split,
             "Question and answer": detokenise(f"{t.question} {t.answer}"),
             "Its three distractors": " / ".join(as_prose(x, t) for x in by_jaccard(searches)),
         }
-        for (split, t), searches in zip(some, found, strict=True)
+        for (split, t), searches in zip(some, searched, strict=True)
     )
     gold = {text.lower() for triplet in train for text in triplet.distractors}
-    recited = [text in gold for one in found[: len(train[:2])] for text in by_jaccard(one)]
+    recited = [text in gold for one in searched[: len(train[:2])] for text in by_jaccard(one)]
     triplet, text = train[example], train[example].distractors[0]
     return Case(triplet, text, model.inspect(triplet, text), written, float(np.mean(recited)))
 

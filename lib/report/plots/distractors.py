@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lib.data.triplet import Triplet, detokenise
-from lib.metrics.intervals import Estimate
-from lib.report.plots import BLUE, GREEN, GREY, ORANGE, PURPLE, grid, legend
+from lib.report.plots import BLUE, GREEN, GREY, ORANGE, PURPLE, crosses, dots, grid, legend
 from lib.report.plots.diagrams import diagram
 
 
@@ -77,35 +76,21 @@ def sentence_scores(eta: np.ndarray, triplet: Triplet) -> Figure:
     return figure
 
 
-def _dots(ax: Any, names: pd.Series, estimates: pd.Series, label: str) -> None:
-    for y, found in enumerate(estimates):
-        if isinstance(found, Estimate):
-            ax.plot([found.low, found.high], [y, y], color=BLUE)
-            ax.plot(found.value, y, "o", color=BLUE, label="Ours, with 95% interval")
-        else:
-            ax.text(0.02, y, "not run", va="center", color=GREY, transform=ax.get_yaxis_transform())
-    ax.set_yticks(range(len(names)), names)
-    ax.set(xlabel=label, ylim=(len(names) - 0.4, -0.6))
-    ax.grid(axis="y", color="#eee")
-
-
 def bleu(table: pd.DataFrame) -> Figure:
     """Each system's mean BLEU with its interval, and the slides'."""
     figure, ((ax,),) = grid(height=0.7 + 0.25 * len(table))
-    _dots(ax, table["System"], table["Ours"], "Mean of BLEU-1 to BLEU-4")
-    if table["Slides"].notna().any():
-        ax.plot(table["Slides"], range(len(table)), "x", mew=1.5, color=ORANGE, label="Slides")
+    dots(ax, table["System"], table["Ours"], "Mean of BLEU-1 to BLEU-4")
+    crosses(ax, table["Slides"], "Slides")
     ax.set_xlim(left=0)
-    if ax.lines:
-        legend(figure)
+    legend(figure)
     return figure
 
 
 def ranking(table: pd.DataFrame) -> Figure:
     """How often each system fools the reader, beside its BLEU."""
     figure, ((left, right),) = grid(1, 2, 0.5 + 0.3 * len(table), sharey=True)
-    _dots(left, table["System"], table["Fooled"], "Reader fooled (%)")
-    _dots(right, table["System"], table["Mean BLEU"], "Mean BLEU")
+    dots(left, table["System"], table["Fooled"], "Reader fooled (%)")
+    dots(right, table["System"], table["Mean BLEU"], "Mean BLEU")
     left.set_xlim(left=0)
     right.set_xlim(left=0)
     return figure

@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lib.experiments import reported
-from lib.metrics.intervals import Estimate
-from lib.report.plots import BLUE, GREEN, GREY, ORANGE, grid, legend
+from lib.report.plots import BLUE, GREEN, GREY, ORANGE, crosses, dots, grid, legend, literal
 
 
 def _panels(frame: pd.DataFrame, height: float = 2.1) -> tuple[Figure, Iterator[tuple[Any, Any]]]:
@@ -19,7 +18,7 @@ def _panels(frame: pd.DataFrame, height: float = 2.1) -> tuple[Figure, Iterator[
     panels = []
     for (row, column), ax in np.ndenumerate(axes):
         part = frame[(frame["Data"] == names[row]) & (frame["Split"] == splits[column])]
-        ax.set_title(f"{names[row]}, {splits[column]}")
+        ax.set_title(literal(f"{names[row]}, {splits[column]}"))
         if len(part):
             panels.append((ax, part))
         else:
@@ -32,7 +31,7 @@ def lengths(frame: pd.DataFrame) -> Figure:
     figure, ((ax,),) = grid(height=2.8)
     for name, part in frame.groupby("data", sort=False):
         ordered = np.sort(part["length"])
-        (line,) = ax.plot(ordered, np.linspace(0, 100, len(ordered)), label=name)
+        (line,) = ax.plot(ordered, np.linspace(0, 100, len(ordered)), label=literal(name))
         if pd.notna(limit := part["fits"].iloc[0]):
             ax.plot(limit, 100 * (ordered <= limit).mean(), "o", color=line.get_color())
     ax.axvline(512, color=GREY, linestyle=":", label="512 tokens")
@@ -44,26 +43,12 @@ def lengths(frame: pd.DataFrame) -> Figure:
 def gains(table: pd.DataFrame) -> Figure:
     """Each gain of Table 1 with its interval, and the paper's two."""
     figure, ((ax,),) = grid(height=0.9 + 0.27 * len(table))
-    rows = np.arange(len(table))
-    for y, gain in enumerate(table["Gain"]):
-        if isinstance(gain, Estimate):
-            ax.plot([gain.low, gain.high], [y, y], color=BLUE)
-            ax.plot(gain.value, y, "o", color=BLUE, label="Ours, with 95% interval")
-    for name, marker, colour in (("BERT-base", "x", ORANGE), ("ALBERT-xxlarge", "+", GREEN)):
-        if table[f"{name} gain"].notna().any():
-            ax.plot(
-                table[f"{name} gain"],
-                rows,
-                marker,
-                ms=7,
-                mew=1.5,
-                color=colour,
-                label=f"Paper, {name}",
-            )
-    ax.axvline(0, color=GREY, linewidth=0.8)
     several = table["Encoder"].nunique() > 1
-    ax.set_yticks(rows, table["Benchmark"] + (", " + table["Encoder"] if several else ""))
-    ax.set(xlabel="Retrained minus baseline (points)", ylim=(len(table) - 0.4, -0.6))
+    names = table["Benchmark"] + (", " + table["Encoder"] if several else "")
+    dots(ax, names, table["Gain"], "Retrained minus baseline (points)")
+    crosses(ax, table["BERT-base gain"], "Paper, BERT-base")
+    crosses(ax, table["ALBERT-xxlarge gain"], "Paper, ALBERT-xxlarge", "+", GREEN)
+    ax.axvline(0, color=GREY, linewidth=0.8)
     legend(figure)
     return figure
 
@@ -117,7 +102,7 @@ def gains_by_bin(frame: pd.DataFrame) -> Figure:
             ax.vlines(x, low, high, color=colour, linewidth=1)
             ax.plot(x, value, "os^"[n], ms=4, color=colour, label=str(way).capitalize())
         ax.axhline(0, color=GREY, linewidth=0.8)
-        ax.set(title=name, xticks=part["bin"], ylabel="Gain (points)")
+        ax.set(title=literal(name), xticks=part["bin"], ylabel="Gain (points)")
         ax.set_xlabel("Bin of the baseline's illogical score, lowest first")
     legend(figure)
     return figure

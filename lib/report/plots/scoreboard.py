@@ -4,7 +4,7 @@ import textwrap
 
 from matplotlib.figure import Figure
 
-from lib.report.claims.verdicts import Claim
+from lib.report.claims import Claim
 from lib.report.plots import BLUE, GREY, ORANGE, grid, legend
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import ipywidgets as w
 
 from lib.errors import UserError
-from lib.experiments import plans
+from lib.experiments import illogical, plans
 from lib.experiments.lab import Lab
 from lib.report import pictures, tables
-from lib.report.chapters import accuracy, cases, logic
+from lib.report.chapters import accuracy, cases
 from lib.report.widgets import views
 
 
@@ -52,8 +52,8 @@ def show(output: w.HTML, draw: Callable[[], str]) -> None:
     """Put a drawing in a widget, or else the reason why there is none."""
     try:
         body = draw()
-    except UserError as error:
-        body = f'<p role="alert">{escape(str(error))}</p>'
+    except (UserError, KeyboardInterrupt) as error:
+        body = f'<p role="alert">{escape(str(error) or "Interrupted.")}</p>'
     output.value = tables.no_maths(f'<div class="mcq" style="line-height: 1.45">{body}</div>')
 
 
@@ -79,7 +79,9 @@ class Figures(Panel):
         rows = [(accuracy.title(lab, setup), setup) for setup in plans.table_rows(lab.profile)]
         narrow = {"layout": {"width": "13em"}}
         self.data = w.Dropdown(description="Data", options=rows)
-        self.split = w.Dropdown(description="Split", options=logic.SPLITS, value="test", **narrow)
+        self.split = w.Dropdown(
+            description="Split", options=illogical.SPLITS, value="test", **narrow
+        )
         self.seed = w.Dropdown(description="Seed", **narrow)
         self.bins = w.IntSlider(bins, 2, max(50, bins), description="Bins", continuous_update=False)
         self._samples = cache(partial(views.attributed, lab))
@@ -99,7 +101,10 @@ class Pager(Panel):
     def __init__(self, lab: Lab) -> None:
         super().__init__(lab)
         sets = [
-            (f"{accuracy.title(lab, setup)} test, seed {seed}", (setup, "test", seed))
+            (
+                f"{accuracy.title(lab, setup)} {plans.held_out(setup)[-1]}, seed {seed}",
+                (setup, "test", seed),
+            )
             for setup in plans.table_rows(lab.profile)
             if cases.readable_split(setup) == "test"
             for seed in setup.seeds
@@ -118,10 +123,10 @@ class Pager(Panel):
         self.watch(self.questions, self.rank)
 
     def draw(self) -> str:
-        found = self._cases(*self.questions.value)
-        self.rank.max = max(1, len(found))
-        if not found:
+        shown = self._cases(*self.questions.value)
+        self.rank.max = max(1, len(shown))
+        if not shown:
             return self.not_run("retraining", "case_studies")
-        place = f"{self.rank.value:,} of {len(found):,}, by the baseline's illogical score."
-        body = views.case(found[self.rank.value - 1])
+        place = f"{self.rank.value:,} of {len(shown):,}, by the baseline's illogical score."
+        body = views.case(shown[self.rank.value - 1])
         return f'{body}<p class="source">{place} {pictures.LEGEND}</p>'

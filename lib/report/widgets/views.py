@@ -8,11 +8,11 @@ import pandas as pd
 from scipy import special
 
 from lib.data import Question
-from lib.experiments import plans
+from lib.experiments import illogical, plans
 from lib.experiments.lab import Lab
 from lib.profiles.readers import ReaderSetup
 from lib.report import pictures, plots, tables
-from lib.report.chapters import accuracy, cases, logic
+from lib.report.chapters import accuracy, cases
 
 Still = tuple[dict[str, Any], str]
 """Where a panel's controls stand, and what it then shows."""
@@ -20,12 +20,12 @@ Still = tuple[dict[str, Any], str]
 
 def attributed(lab: Lab, setup: ReaderSetup, split: str, seed: int) -> dict[str, pd.DataFrame]:
     """The samples of those readers that have been run. Both have the same questions."""
-    found = {
+    shown = {
         accuracy.SYSTEMS[system]: table.set_index(["id", "option"])
         for system in ("baseline", "retrained")
-        if (table := logic.samples(lab, setup, system, seed, split)) is not None
+        if (table := illogical.samples(lab, setup, system, seed, split)) is not None
     }
-    return {name: table.loc[[*found.values()][-1].index] for name, table in found.items()}
+    return {name: table.loc[[*shown.values()][-1].index] for name, table in shown.items()}
 
 
 def figures(samples: dict[str, pd.DataFrame], bins: int) -> str:
@@ -33,7 +33,7 @@ def figures(samples: dict[str, pd.DataFrame], bins: int) -> str:
     figure, ((left, right),) = plots.grid(1, 2, 2.6)
     notes = []
     for (name, table), colour in zip(samples.items(), (plots.BLUE, plots.ORANGE), strict=False):
-        curve = logic.curve(table, bins).query("label == 'gold label'")
+        curve = illogical.curve(table, bins).query("label == 'gold label'")
         left.plot(curve["score"], curve["accuracy"], "o-", ms=3, color=colour, label=name)
         right.plot(np.linspace(0, 100, len(table)), np.sort(table["score"]), color=colour)
         notes.append(
@@ -46,9 +46,9 @@ def figures(samples: dict[str, pd.DataFrame], bins: int) -> str:
     return f"{image}<p>{len(table):,} samples in {len(curve)} bins. {' '.join(notes)}</p>"
 
 
-def case(found: cases.Case) -> str:
+def case(shown: cases.Case) -> str:
     """One question as both readers explain it."""
-    return f"{pictures.attributions(*found)}<p>{escape(cases.summary(found))}</p>"
+    return f"{pictures.attributions(*shown)}<p>{escape(cases.summary(shown))}</p>"
 
 
 def beliefs(question: Question, logits: dict[str, np.ndarray]) -> str:
@@ -72,17 +72,17 @@ def figures_still(lab: Lab, bins: int) -> Still | None:
 
 def pager_still(lab: Lab) -> Still | None:
     """The sample's most illogical question."""
-    found = cases.cases(lab, plans.case_rows(lab.profile)[0], "sample")
-    controls = {"Questions": "the bundled sample", "Rank": f"1 of {len(found)}"}
-    return (controls, case(found[0])) if found else None
+    shown = cases.cases(lab, plans.case_rows(lab.profile)[0], "sample")
+    controls = {"Questions": "the bundled sample", "Rank": f"1 of {len(shown)}"}
+    return (controls, case(shown[0])) if shown else None
 
 
 def form_still(lab: Lab) -> Still | None:
     """A question without its most telling paragraph i, whose logits are then l − a[i]."""
-    found = cases.cases(lab, plans.case_rows(lab.profile)[0], "sample")
-    if not found or found[-1].option is not None:
+    shown = cases.cases(lab, plans.case_rows(lab.profile)[0], "sample")
+    if not shown or shown[-1].option is not None:
         return None
-    question, explanations, _ = found[-1]
+    question, explanations, _ = shown[-1]
     name, explanation = next(iter(explanations.items()))
     logits, a = explanation
     i = int(np.ptp(a, axis=1).argmax())

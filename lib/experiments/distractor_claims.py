@@ -5,48 +5,54 @@ the slides report. The main corpus decides, because the seed noise is measured t
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from lib.experiments import distractor_plans
-from lib.experiments.lab import Lab
+from lib.experiments import distractor_plans, generator_scores, verdicts
+from lib.experiments.frame import Records
+from lib.experiments.generator_scores import (
+    FIRST_BLEU,
+    MEAN_BLEU,
+    SIMILARITY,
+    UNSELECTED,
+    Measure,
+    Row,
+)
+from lib.experiments.verdicts import Check, Claim
 from lib.metrics.intervals import average
 from lib.models.hmd.switches import ABLATIONS, EARLIER, Variant
 from lib.models.selection import MAX_OVERLAP
-from lib.report.chapters import overlap
-from lib.report.chapters.overlap import FIRST_BLEU, MEAN_BLEU, SIMILARITY, UNSELECTED, Measure, Row
-from lib.report.claims.verdicts import Check, Claim
 
-RESULTS = "distractor_results"
 HMD_NET = Row("HMD-Net")
 
 
-def _lead(lab: Lab, text: str, first: Row, second: Row, measure: Measure = MEAN_BLEU) -> Check:
-    paper = overlap.slides(lab, first, measure) - overlap.slides(lab, second, measure)
-    found = overlap.lead(lab, first, second, measure)
-    return Check(text, found, None if math.isnan(paper) else paper, digits=2)
+def _lead(lab: Records, text: str, first: Row, second: Row, measure: Measure = MEAN_BLEU) -> Check:
+    paper = generator_scores.slides(lab, first, measure) - generator_scores.slides(
+        lab, second, measure
+    )
+    estimate = generator_scores.lead(lab, first, second, measure)
+    return Check(text, estimate, None if math.isnan(paper) else paper, digits=2)
 
 
 def _mean(text: str, checks: list[Check]) -> Check:
-    found = [check.estimate for check in checks]
+    estimates = [check.estimate for check in checks]
     papers = [check.paper for check in checks if check.paper is not None]
     paper = float(np.mean(papers)) if len(papers) == len(checks) else None
-    return Check(text, average(found) if all(found) else None, paper, digits=2)
+    return Check(text, average(estimates) if all(estimates) else None, paper, digits=2)
 
 
-def _claim(lab: Lab, name: str, text: str, chapter: str, *checks: Check) -> Claim:
-    """Nothing is supported or ruled out until the seed noise has been measured."""
-    if overlap.spread(lab, MEAN_BLEU) is None:
-        doubt = "The interval leaves out the noise between seeds, which takes two runs of HMD-Net."
-        checks = tuple(replace(check, doubt=doubt) for check in checks)
-    return Claim(name, text, chapter, checks)
+def _claim(lab: Records, name: str, *checks: Check) -> Claim:
+    return verdicts.claim(name, checks, [lab.profile.distractors.of("HMD-Net").steps])
 
 
-def _pairs(lab: Lab, *pairs: tuple[str, str]) -> list[Check]:
+def _pairs(lab: Records, *pairs: tuple[str, str]) -> list[Check]:
     """Each pair's first system over its second; as asides, the same on the other corpora."""
     setup = lab.profile.distractors
-    checks = [_lead(lab, f"{a} over {b} (mean BLEU)", Row(a), Row(b)) for a, b in pairs]
+    checks = verdicts.repeated(
+        [_lead(lab, f"{a} over {b} (mean BLEU)", Row(a), Row(b)) for a, b in pairs]
+    )
     for name in setup.corpora[1:]:
         title = distractor_plans.corpus(setup, name).source.title()
         for a, b in pairs:
@@ -55,57 +61,58 @@ def _pairs(lab: Lab, *pairs: tuple[str, str]) -> list[Check]:
     return checks
 
 
-def _earlier(lab: Lab, variant: Variant, whose: str) -> list[Check]:
+def _earlier(lab: Records, variant: Variant, whose: str) -> list[Check]:
     ours = Row("HMD-Net", variant=variant)
     leads = [_lead(lab, f"Lead over {name}", ours, Row(name)) for name in EARLIER]
     return [_mean(f"{whose} average lead over the four (mean BLEU)", leads), *leads]
 
 
-def h1(lab: Lab, variant: Variant | None = None) -> Claim:
+def h1(lab: Records, variant: Variant | None = None) -> Claim:
     """In the profile's variant, with the other as an aside; or in one `variant` alone."""
     setup, names = lab.profile.distractors, {"slides": "slides'", "released": "released"}
     if variant:
-        text = f"The {names[variant]} HMD-Net beats the four earlier systems"
-        return _claim(lab, "H1", text, RESULTS, *_earlier(lab, variant, "Its"))
+        return _claim(lab, "H1", *_earlier(lab, variant, "Its"))
     other = distractor_plans.other_variant(setup)
     asides = (
         _earlier(lab, other, f"The {names[other]} design's")[0],
         _lead(lab, "Lead over copying the answer", HMD_NET, Row("copy the answer")),
     )
     checks = _earlier(lab, setup.variant, "HMD-Net's") + [replace(a, role="aside") for a in asides]
-    return _claim(lab, "H1", "HMD-Net beats the four earlier systems", RESULTS, *checks)
+    return _claim(lab, "H1", *checks)
 
 
-def h2(lab: Lab) -> Claim:
+def h2(lab: Records) -> Claim:
     """The two pairs of systems that share an encoder."""
     checks = _pairs(lab, ("HMD-Net", "EHMD+DHSA"), ("HMD-Net+BERT", "EHMD+DHSA+BERT"))
-    return _claim(lab, "H2", "Three decoders beat one", RESULTS, *checks)
+    return _claim(lab, "H2", *checks)
 
 
-def h3(lab: Lab) -> Claim:
+def h3(lab: Records) -> Claim:
     """Each addition to HMD-Net."""
     checks = _pairs(lab, ("HMD-Net+BERT", "HMD-Net"), ("HMD-Net+LF", "HMD-Net"))
-    return _claim(lab, "H3", "Linguistic features and BERT help", RESULTS, *checks)
+    return _claim(lab, "H3", *checks)
 
 
-def h4(lab: Lab) -> Claim:
+def h4(lab: Records) -> Claim:
     """The first distractor, which is all that the slides report for ablations.
 
     A change that removes no part is an aside.
     """
     losses = []
     for name in ABLATIONS:
-        loss = _lead(lab, f"Loss: {overlap.label(name)}", HMD_NET, Row(name), FIRST_BLEU)
+        loss = _lead(lab, f"Loss: {generator_scores.label(name)}", HMD_NET, Row(name), FIRST_BLEU)
         losses.append(loss if name.startswith("w/o") else replace(loss, role="aside"))
     removed = [loss for loss in losses if loss.role == "claim"]
     mean = _mean("Average loss from removing a part (first distractor's BLEU)", removed)
-    return _claim(lab, "H4", "Each ablated part matters", "ablations", mean, *losses)
+    return _claim(lab, "H4", mean, *losses)
 
 
-def h5(lab: Lab) -> Claim:
+def h5(lab: Records) -> Claim:
     """To differ is to share under half the words: the line that the Jaccard selection draws."""
-    selected, unselected = (overlap.estimate(lab, HMD_NET, m) for m in (SIMILARITY, UNSELECTED))
-    paper, half = 100 - overlap.slides(lab, HMD_NET, SIMILARITY), 100 * (1 - MAX_OVERLAP)
+    selected, unselected = (
+        generator_scores.estimate(lab, HMD_NET, m) for m in (SIMILARITY, UNSELECTED)
+    )
+    paper, half = 100 - generator_scores.slides(lab, HMD_NET, SIMILARITY), 100 * (1 - MAX_OVERLAP)
     text = "Words that two of HMD-Net's distractors don't share (%)"
     checks = (
         Check(text, -selected + 100 if selected else None, paper, above=half),
@@ -117,19 +124,16 @@ def h5(lab: Lab) -> Claim:
         ),
         Check(
             "That, minus the same for one decoder's top three",
-            overlap.lead(lab, Row("EHMD+DHSA"), HMD_NET, UNSELECTED),
+            generator_scores.lead(lab, Row("EHMD+DHSA"), HMD_NET, UNSELECTED),
             role="aside",
         ),
     )
-    return _claim(lab, "H5", "The three distractors differ from each other", "ablations", *checks)
+    return _claim(lab, "H5", *checks)
 
 
-def h6(lab: Lab) -> Claim:
-    """No record can decide it."""
-    why = "It takes human raters. We have none, and a model's ratings would not stand in for them."
-    return Claim("H6", "People prefer HMD-Net+BERT's distractors", "human_evaluation", (), why)
+def h6(lab: Records) -> Claim:
+    """It takes people, so no record can decide it."""
+    return Claim("H6")
 
 
-def claims(lab: Lab) -> list[Claim]:
-    """H1 to H6."""
-    return [claim(lab) for claim in (h1, h2, h3, h4, h5, h6)]
+JUDGES: tuple[Callable[..., Claim], ...] = (h1, h2, h3, h4, h5, h6)

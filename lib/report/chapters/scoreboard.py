@@ -5,15 +5,16 @@ from collections import Counter
 import pandas as pd
 
 from lib import profiles
+from lib.experiments import costs, generator_scores
 from lib.experiments.lab import Lab
+from lib.experiments.verdicts import EXPLAINED, INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
 from lib.report.chapters import generators, scale
-from lib.report.claims import distractors, reading
-from lib.report.claims.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED, Claim
+from lib.report.claims import Claim, distractors, reading
 
 
 def claims(lab: Lab) -> list[Claim]:
     """J1 to J8, then H1 to H6."""
-    return reading.claims(lab) + distractors.claims(lab)
+    return reading(lab) + distractors(lab)
 
 
 def numbers(claim: Claim) -> tuple[str, str, str]:
@@ -29,10 +30,10 @@ def numbers(claim: Claim) -> tuple[str, str, str]:
 def tally(judged: list[Claim]) -> str:
     """A sentence that counts the verdicts."""
     counts = Counter(claim.verdict for claim in judged)
-    order = (SUPPORTED, NOT_SUPPORTED, INCONCLUSIVE, NOT_TESTED)
+    order = (SUPPORTED, EXPLAINED, NOT_SUPPORTED, INCONCLUSIVE, NOT_TESTED)
     return (
         f"Of {len(judged)} claims: "
-        + ", ".join(f"{counts[v]} {v}" for v in order if counts[v])
+        + "; ".join(f"{counts[v]} {v}" for v in order if counts[v])
         + "."
     )
 
@@ -40,8 +41,8 @@ def tally(judged: list[Claim]) -> str:
 def caveats(lab: Lab) -> str:
     """What a reader of H1 to H4 needs to know besides their verdicts."""
     return " ".join(
-        f"{generators.copying(generators.overview(lab, generators.systems(lab, name)))}"
-        f"{generators.stand_in(lab)}"
+        f"{generators.copying(generators.overview(lab, generator_scores.systems(lab, name)))}"
+        f" {generators.floor(lab)}{generators.stand_in(lab)}"
         for name in lab.profile.distractors.corpora[:1]
     ).strip()
 
@@ -59,8 +60,17 @@ def cost(lab: Lab) -> pd.DataFrame:
                 {
                     "Profile": name,
                     "Stages done": f"{len(done)} of {len(stages)}",
-                    "Hours": sum(scale.seconds(record) for _, record in done) / 3600,
+                    "Hours": sum(costs.seconds(record) for _, record in done) / 3600,
                     "Models trained": scale.machines(trained),
                 }
             )
     return pd.DataFrame(rows)
+
+
+def contributed(lab: Lab) -> pd.DataFrame:
+    """The main table's published results from the GPU profiles, where someone has sent them in."""
+    frames = []
+    for name in sorted({"gpu", "paper"} - {lab.profile.name}):
+        results = Lab.open(name, "read").only_published().results("main_table")
+        frames.append(results.query("~missing and seed.isna() and versus == ''").assign(ours=name + " profile"))
+    return pd.concat(frames)

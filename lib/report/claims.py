@@ -1,0 +1,135 @@
+"""The claims in words: what each says, and how its verdict came about."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import wraps
+
+from lib.experiments import distractor_claims, reading_claims, verdicts
+from lib.experiments.lab import Lab
+from lib.experiments.verdicts import (
+    EXPLAINED,
+    FEWEST_UPDATES,
+    INCONCLUSIVE,
+    NOT_SUPPORTED,
+    NOT_TESTED,
+    SUPPORTED,
+    Check,
+)
+from lib.models.hmd.switches import Variant
+
+RESULTS = "distractor_results"
+CLAIMS = {  # what each says, and its chapter
+    "J1": ("Retraining improves the reader", "main_table"),
+    "J2": ("Retraining helps DUMA too, and DUMA beats the linear head", "duma"),
+    "J3": ("Accuracy falls as the illogical score rises; less so on train", "correlation"),
+    "J4": ("Retraining shrinks illogical scores", "retraining"),
+    "J5": ("Retraining gains on the most illogical questions and loses on the least", "retraining"),
+    "J6": ("Retraining takes about twice as long", "main_table"),
+    "J7": ("Negation and transition words mark a weak reader's illogical cases", "case_studies"),
+    "J8": (
+        "A strong reader gains as much as a weak one, and correlates more on train",
+        "retraining",
+    ),
+    "H1": ("HMD-Net beats the four earlier systems", RESULTS),
+    "H2": ("Three decoders beat one", RESULTS),
+    "H3": ("Linguistic features and BERT help", RESULTS),
+    "H4": ("Each ablated part matters", "ablations"),
+    "H5": ("The three distractors differ from each other", "ablations"),
+    "H6": ("People prefer HMD-Net+BERT's distractors", "human_evaluation"),
+}
+UNTESTED = {
+    "J8": "It needs two encoders, each with and without retraining.",
+    "H6": "It takes human raters. We have none, and a model's ratings would not stand in for them.",
+}
+SHORTAGES = {
+    "passages": "There are too few passages for an interval.",
+    "seeds": "One seed gives no verdict, since another may disagree.",
+    "updates": f"The models were trained for under {FEWEST_UPDATES} updates, too few to judge by.",
+}
+
+
+@dataclass(frozen=True)
+class Claim(verdicts.Claim):
+    """A claim with its wording, and the chapter that tests it."""
+
+    text: str = ""
+    chapter: str = ""
+
+    @property
+    def reason(self) -> str:
+        """A sentence that says how the verdict came about."""
+        own, controls = self.verdicts("claim"), self.verdicts("control")
+        if self.verdict == NOT_TESTED:
+            return UNTESTED.get(self.id, "Its runs are missing, or hold too few questions.")
+        if self.verdict == SUPPORTED:
+            return f"The effect appears{', and it survives its control' * bool(controls)}."
+        if self.verdict == EXPLAINED:
+            return "The effect appears, but the control shows a duller reason for it."
+        if self.verdict == NOT_SUPPORTED:
+            which = "" if own == {NOT_SUPPORTED} else " in one part of the claim"
+            return f"For these models, an effect large enough to matter is ruled out{which}."
+        if shortage := self.checks[0].shortage:
+            return SHORTAGES[shortage]
+        if own == {SUPPORTED} and INCONCLUSIVE in controls:
+            return "The effect appears, but the runs are too noisy to rule out a duller reason."
+        if own == {SUPPORTED}:
+            return "The effect appears, but its control was not run."
+        if INCONCLUSIVE not in own:
+            return "Part of the claim holds, and the runs for the rest are missing."
+        part = "Part of the claim holds. The other" if SUPPORTED in own else "The"
+        duller = " The control shows a duller reason for the pattern." * (NOT_SUPPORTED in controls)
+        return f"{part} results are too noisy to tell a real effect from none.{duller}"
+
+    @property
+    def surprising(self) -> bool:
+        """Whether the first check alone would suggest another verdict."""
+        first = self.checks[0] if self.checks else Check("", None)
+        return bool(first.shortage) or self.verdict not in (first.verdict, EXPLAINED)
+
+    @property
+    def seeds(self) -> str:
+        """How many seeds stand behind the verdict."""
+        counts = sorted(
+            {n for c in self.checks if c.estimate and c.role != "aside" for n in c.estimate.seeds}
+        )
+        if counts in ([], [1]):
+            return "one seed" if counts else ""
+        return " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]]))) + " seeds"
+
+
+def rule(check: Check) -> str:
+    """A check's thresholds, in words."""
+    above, floor = (f"{round(x, 2):.3g}".replace("-", "−") for x in (check.above, check.floor))
+    if check.below < math.inf:
+        return f"Passes if the interval lies within {above} to {check.below:g}; fails if outside."
+    return f"Passes if the interval lies above {above}; otherwise fails if it lies below {floor}."
+
+
+def _worded(judge: Callable[..., verdicts.Claim]) -> Callable[..., Claim]:
+    @wraps(judge)
+    def worded(*arguments: object, **options: object) -> Claim:
+        claim = judge(*arguments, **options)
+        return Claim(claim.id, claim.checks, *CLAIMS[claim.id])
+
+    return worded
+
+
+j1, j2, j3, j4, j5, j6, j7, j8 = map(_worded, reading_claims.JUDGES)
+_h1, h2, h3, h4, h5, h6 = map(_worded, distractor_claims.JUDGES)
+
+
+def h1(lab: Lab, variant: Variant | None = None) -> Claim:
+    """In the profile's design of HMD-Net, or in one `variant` alone."""
+    claim, whose = _h1(lab, variant), {"slides": "The slides' ", "released": "The released "}
+    return replace(claim, text=whose.get(variant or "", "") + claim.text)
+
+
+def reading(lab: Lab) -> list[Claim]:
+    """J1 to J8."""
+    return [judge(lab) for judge in (j1, j2, j3, j4, j5, j6, j7, j8)]
+
+
+def distractors(lab: Lab) -> list[Claim]:
+    """H1 to H6."""
+    return [judge(lab) for judge in (h1, h2, h3, h4, h5, h6)]
