@@ -10,6 +10,7 @@ parts:
       - file: notebooks/correlation
       - file: notebooks/retraining
       - file: notebooks/case_studies
+      - file: notebooks/own_idea
   - caption: "Part II: Distracting"
     chapters:
       - file: notebooks/distractor_walkthrough
@@ -30,6 +31,7 @@ parts:
       - file: book/manual/your-files
       - file: book/manual/tools
       - file: book/manual/records
+      - file: book/manual/gpu
       - file: book/manual/scaling
       - file: book/manual/extending
       - file: book/manual/api
