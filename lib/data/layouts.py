@@ -167,8 +167,12 @@ def _from_the_hub(placed: list[Placed], columns: Columns) -> list[Placed]:
         source = values.text(row[name], "id")
         row["id"] = f"{source}#{seen[source]}"
         seen[source] += 1
-        text = row[passage]
-        row[passage] = values.unpacked(text) if passage == "dialogue" else list(split(text))
+        if passage == "article":
+            row[passage] = list(split(values.text(row[passage], "passage")))
+            continue
+        row[passage], options = values.unpacked(row[passage]), columns.options(row)
+        if row.get("answer") in options:  # DREAM gives the text, even of a repeated option
+            row["answer"] = f"({chr(ord('A') + options.index(row['answer']))})"
     columns.chosen["id"] = "id"
     return placed
 

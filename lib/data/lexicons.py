@@ -7,6 +7,7 @@ import numpy as np
 
 from lib.data import sources
 from lib.errors import UserError
+from lib.progress import say
 
 GloVe = Literal["6B.50d", "6B.100d", "6B.200d", "6B.300d", "840B.300d"]
 
@@ -40,6 +41,7 @@ def require_wordnet() -> None:
     try:
         nltk.corpus.wordnet.ensure_loaded()
     except LookupError as error:
+        say(f"Downloading WordNet (about 10 MB), which METEOR needs, to {folder}.")
         if not nltk.download("wordnet", download_dir=folder, quiet=True):
             raise UserError(
                 "METEOR needs WordNet, which could not be downloaded. Check the network, point "

@@ -6,7 +6,6 @@ import hashlib
 import os
 import sys
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -111,8 +110,8 @@ def fetch(name: str, check: Callable[[Path], object] | None = None) -> Path:
 
     A download with no published checksum is kept only if `check` raises no UserError on it.
     """
-    if found := find(name):
-        return found
+    if path := find(name):
+        return path
     for download in SOURCES[name].downloads:
         if not (folder() / download.path).is_file():
             _download(download, check)
@@ -134,7 +133,7 @@ def members(path: Path, pattern: str = "*") -> Iterator[tuple[str, Iterator[byte
             yield from file or ()
 
     with _reading(path):
-        if path.suffix == ".zip":
+        if path.suffix == ".zip" or (not path.suffix and path.is_file()):  # or a new download
             with zipfile.ZipFile(path) as zipped:
                 for info in zipped.infolist():
                     if not info.is_dir() and wanted(info.filename):
@@ -173,47 +172,41 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _download(download: Download, check: Callable[[Path], object] | None) -> None:
-    """Download to a scratch folder, and move the file into place once it has been checked."""
+    """Pooch downloads to a scratch file, and moves it into place once it has been checked."""
     import pooch
     import requests
 
-    target = folder() / download.path
+    target, (kind, _, expected) = folder() / download.path, (download.checksum or "").partition(":")
+
+    def get(url: str, name: str, _: object) -> None:
+        (file := Path(name)).unlink()  # or it would keep a scratch file's private permissions
+        pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=2**16)(url, name, None)
+        if kind == "git":
+            blob = b"blob %d\0" % file.stat().st_size + file.read_bytes()
+            if hashlib.sha1(blob).hexdigest() != expected:
+                raise ValueError("wrong blob id")
+        elif not kind:
+            zipfile.ZipFile(file).close()  # a zip ends with its index, so a cut-off one fails
+            if check:
+                check(file)
+
+    registry = {target.name: download.checksum if kind == "sha256" else None}
     by_hand = f"Try again, or download it yourself and save it as {target}."
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".download-", dir=target.parent) as scratch:
-            pooch.get_logger().info("Downloading %s to %s", download.url, target)
-            file = Path(scratch, target.name)
-            get = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=2**16)
-            get(download.url, str(file), None)
-            checksum = download.checksum
-            if not (_matches(file, checksum) if checksum else _opens(file, check)):
-                raise UserError(f"{download.url} gave an incomplete or wrong file. {by_hand}")
-            file.replace(target)
+        store = pooch.Pooch(target.parent, "", registry, {target.name: download.url})
+        store.fetch(target.name, downloader=get)
     except requests.HTTPError as error:
         raise UserError(f"The download failed with {error}. {by_hand}") from error
     except requests.exceptions.ChunkedEncodingError as error:
         raise UserError(f"The download of {download.url} was cut off. {by_hand}") from error
     except requests.RequestException as error:
         raise UserError(f"Can't reach {download.url}: is the network down? {by_hand}") from error
+    except (ValueError, zipfile.BadZipFile, UserError) as error:
+        raise UserError(f"{download.url} gave an incomplete or wrong file. {by_hand}") from error
     except OSError as error:
         remedy = "Free some space" if error.errno == errno.ENOSPC else "Make the folder writable"
         raise UserError(
-            f"Can't save {target}: {error.strerror}. {remedy}, or set MCQBOOK_DATA elsewhere."
+            f"Can't save {target}: {error.strerror or 'Permission denied'}. {remedy}, "
+            "or set MCQBOOK_DATA elsewhere."
         ) from error
-
-
-def _opens(file: Path, check: Callable[[Path], object] | None) -> bool:
-    try:
-        if check:
-            check(file)
-    except UserError:
-        return False
-    return zipfile.is_zipfile(file)  # a zip ends with its index, so a cut-off one fails
-
-
-def _matches(file: Path, checksum: str) -> bool:
-    kind, expected = checksum.split(":")
-    start = hashlib.sha1(b"blob %d\0" % file.stat().st_size) if kind == "git" else hashlib.sha256()
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, lambda: start).hexdigest() == expected

@@ -1,8 +1,9 @@
 """What a distractor generator reads, and the tokeniser that makes it."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from lib.data import paragraphs
 from lib.data.question import Question
@@ -10,14 +11,6 @@ from lib.errors import UserError
 
 BLANK = "_"
 
-_TOKEN = re.compile(
-    r"""(?:Mrs?|Ms|Dr|St)\. | (?:[A-Za-z]\.){2,}    # Mr.  U.S.
-    | \d+(?:[.,:]\d+)+                              # 3,000  7:30
-    | [^\W_]+(?=n't\b) | n't\b                      # do n't
-    | (?<=[^\W_])'(?:s|m|d|re|ve|ll)\b              # she 's
-    | [^\W_]+(?:'clock)? | \.{3} | -- | \S""",
-    re.VERBOSE,
-)
 _PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
@@ -64,7 +57,7 @@ Row = tuple[Triplet, str]
 def tokenise(text: str) -> str:
     """Split off punctuation and clitics. A run of underscores is one blank."""
     text = re.sub(r"_(?:\s*_)+", BLANK, text.translate(_PLAIN_QUOTES))
-    return " ".join(_TOKEN.findall(text))
+    return " ".join(_token().findall(text))
 
 
 def length(text: str) -> int:
@@ -74,7 +67,8 @@ def length(text: str) -> int:
 
 def detokenise(text: str) -> str:
     """Put normal spacing back."""
-    text = re.sub(r'" (.*?) "', r'"\1"', text)
+    quoted = text.rfind(' "') + 2  # no quotation closes later, and looking for one would be slow
+    text = re.sub(r'" (.*?) "', r'"\1"', text[:quoted]) + text[quoted:]
     text = re.sub(r" (?=[.,;:!?%)\]]|n't\b|'(?:s|m|d|re|ve|ll)\b)|(?<=[(\[$£]) ", "", text)
     return re.sub(r"(?<=s) '(?= |$)", "'", re.sub(r"(?<=\w) ([-/]) (?=\w)", r"\1", text))
 
@@ -96,3 +90,20 @@ def as_prose(text: str, triplet: Triplet) -> str:
 def _sentences(passage: tuple[str, ...]) -> tuple[str, ...]:
     sentences = (tokenise(text) for part in passage for text in paragraphs.sentences(part))
     return tuple(filter(None, sentences)) or (BLANK,)
+
+
+@cache
+def _token() -> re.Pattern[str]:
+    """A word goes on through accents, vowel signs and joiners, none of which is in `\\w`."""
+    codes = range(0x300, 0x20000)
+    marks = "".join(chr(c) for c in codes if unicodedata.category(chr(c))[0] == "M")
+    mark = rf"(?=[^\0-\x7f])[{marks}\u200c\u200d]"  # the lookahead spares English a long search
+    word = rf"[^\W_]+(?:{mark}[^\W_]*)*"
+    return re.compile(
+        rf"""(?:Mrs?|Ms|Dr|St)\. | (?:[A-Za-z]\.){{2,}}           # Mr.  U.S.
+        | \d+(?:[.,:]\d+)+                                        # 3,000  7:30
+        | [^\W_]+(?=n't\b) | n't\b                                # do n't
+        | (?:(?<=[^\W_])|(?<={mark}))'(?:s|m|d|re|ve|ll)\b        # she 's
+        | {word}(?:'clock)? | \.{{3}} | -- | \S""",
+        re.VERBOSE,
+    )

@@ -78,6 +78,8 @@ def test_a_source_is_downloaded_once(serve, home, body, checksum):
     assert data.available("toy")
     assert server.requests == 1
     assert [file.read_bytes() for file in home.iterdir()] == [body]
+    (home / "plain").touch()
+    assert (home / "toy.zip").stat().st_mode == (home / "plain").stat().st_mode
 
 
 def test_an_unpacked_folder_saves_the_download(serve, home):
@@ -109,6 +111,13 @@ def test_a_download_without_a_checksum_is_checked_by_content(serve, home):
     with pytest.raises(UserError, match="wrong file"):
         data.load("multirc", "train")
     assert not list(home.iterdir())
+
+
+def test_a_check_can_read_the_download(serve, home):
+    serve(zipped("a.txt", "b"), None)
+    names = []
+    sources.fetch("toy", lambda new: names.extend(name for name, _ in sources.members(new)))
+    assert names == ["a.txt"]
 
 
 def test_no_connection_gives_the_address_and_the_folder(serve, home):
