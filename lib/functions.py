@@ -59,10 +59,11 @@ class UserFunction:
         try:
             function = _given.get(self.digest) or _find(f"{self.module}:{self.name}")
         except UserError as error:
+            origin = f"the module {self.module}, which can't supply it from this folder"
+            origin = "a notebook or a script" if self.module == "__main__" else origin
             raise UserError(
-                f"The function {self.name} came from a notebook, a script or a module that isn't "
-                "here, and a record's copy of its source is never run. Define it again in Python "
-                f"and go on from there, or work in the folder that has it. ({error})"
+                f"The function {self.name} came from {origin}, and a record's copy of its source "
+                "is never run. Define or import it again in Python, and go on from there."
             ) from error
         if _digest(function) != self.digest:
             raise UserError(

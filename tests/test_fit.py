@@ -222,7 +222,7 @@ def test_an_unknown_name_is_refused_before_any_work():
     paper = plans.reader(row(), "retrained", 0)
     with pytest.raises(UserError, match="no penalty 'margins'"):
         changed(paper, penalty="margins")
-    with pytest.raises(UserError, match="no method 'shap'. Give erasure, gradient"):
+    with pytest.raises(UserError, match=r"no method 'shap'\. Give erasure, gradient"):
         Attribute(model=paper, questions=paper.questions, method="shap")
 
 
