@@ -33,7 +33,7 @@ class ReaderSettings(Config):
 def model_identity(name: str) -> str:
     """A hub name as it is, and a folder by its content, since paths are never keyed."""
     folder = Path(os.path.expanduser(name))
-    if not (folder / "config.json").is_file():
+    if not any((folder / file).is_file() for file in ("config.json", "config.cfg")):  # or spaCy's
         return name
     files = [
         path

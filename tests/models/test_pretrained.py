@@ -194,9 +194,11 @@ def test_a_folder_may_be_under_home(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("age", [0, 1000])
-@pytest.mark.parametrize("name", ["model.safetensors", "part/model.safetensors"])
-def test_a_folders_identity_follows_its_weights(name, age, tmp_path, monkeypatch):
-    for file in ("config.json", name, ".cache/notes"):
+@pytest.mark.parametrize(
+    ("config", "name"), [("config.json", "model.safetensors"), ("config.cfg", "tagger/model")]
+)
+def test_a_folders_identity_follows_its_weights(config, name, age, tmp_path, monkeypatch):
+    for file in (config, name, ".cache/notes"):
         (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).write_text("old")
     written = (tmp_path / name).stat()

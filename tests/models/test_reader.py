@@ -8,7 +8,7 @@ import transformers
 from lib import data
 from lib.attribution import leave_one_out
 from lib.errors import UserError
-from lib.models import pretrained
+from lib.models import kernels, pretrained
 from lib.models.duma import Duma
 from lib.models.inputs import query
 from lib.models.reader import Reader
@@ -189,3 +189,9 @@ def test_attention_dropout_can_go_while_the_rest_stays(head):
     attention = [name for name in usual if name.endswith(("self.dropout", "attention_dropout"))]
     assert set(usual.values()) == {0.1} and len(attention) == 1 + (head == "duma")
     assert changed == usual | dict.fromkeys(attention, 0)
+
+
+@pytest.mark.parametrize("mixed_precision", [False, True])
+def test_inference_for_apples_gpu_is_in_plain_float32(mixed_precision):
+    with kernels.inference(torch.device("mps"), mixed_precision):
+        assert not torch.is_grad_enabled() and not torch.is_autocast_enabled("mps")
