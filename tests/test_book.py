@@ -4,6 +4,7 @@ import html
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -12,16 +13,19 @@ import pandas as pd
 import papermill
 import pytest
 import yaml
+from jupyter_client.manager import start_new_kernel
 
-from lib import experiments
+from lib import data, experiments, profiles
 from lib.errors import UserError
+from lib.experiments import results
 from lib.experiments.lab import Lab
 from lib.report import book, readme, tables
-from lib.report.chapters import accuracy
-from lib.report.claims import scoreboard
+from lib.report.chapters import accuracy, scoreboard
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+RELEASED = json.loads((ROOT / "tests/released/notebooks.json").read_bytes())
+CHAPTERS = [n for n in experiments.EXPERIMENTS if experiments.plan(profiles.load("cpu"), [n])]
 
 
 def execute(name, folder, **parameters):
@@ -29,6 +33,36 @@ def execute(name, folder, **parameters):
     source, parameters = ROOT / "notebooks" / f"{name}.ipynb", {"profile": "smoke"} | parameters
     done = papermill.execute_notebook(source, folder / "out.ipynb", parameters, progress_bar=False)
     return json.dumps([cell.get("outputs") for cell in done.cells], ensure_ascii=False)
+
+
+def cells(name):
+    """A notebook's code cells, as their tags and source."""
+    notebook = json.loads((ROOT / "notebooks" / f"{name}.ipynb").read_bytes())
+    code = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    return [(cell["metadata"].get("tags", []), "".join(cell["source"])) for cell in code]
+
+
+def run_cells(sources, until=None, **parameters):
+    """Run cells in this process, with `parameters` after the first. Returns their variables."""
+    variables = {}
+    for n, source in enumerate(sources):
+        if until and until in source:
+            break
+        exec(source, variables)
+        variables.update(parameters if n == 0 else {})
+    return variables
+
+
+def run_chapter(name, until=None, **parameters):
+    return run_cells([source for _, source in cells(name)], until, **parameters)
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    """All that chapters display."""
+    outputs = []
+    monkeypatch.setattr("lib.report.page.display", lambda output: outputs.append(output.data))
+    return outputs
 
 
 @pytest.fixture(scope="module")
@@ -70,9 +104,139 @@ def test_parameters_arrive_as_text_and_reuse_records(built, tmp_path, monkeypatc
     monkeypatch.setenv("MCQBOOK_RUNS", str(built[0].store.local))
     changes = {"alpha": "0.25", "seeds": "[0]", "lr": "3e-3", "settings": "{dropout: false}"}
     output = execute("main_table", tmp_path, **changes)
-    assert "Running: train tiny retrained (α 0.25), seed 0" in output
-    assert "Running: train tiny baseline" not in output
+    assert ": train tiny retrained (α 0.25), seed 0" in output
+    assert ": train tiny baseline" not in output
+    assert re.search(r"\d+ stages? .*missing", output)
+    assert "stage 1 of " in output
     assert "not run" not in output
+
+
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_a_notebook_shows_its_experiment_and_makes_the_commands_keys(name, shown, runs):
+    visible = "\n".join(source for tags, source in cells(name) if tags in ([], ["parameters"]))
+    order = [
+        "small = False",
+        "stages",
+        "page.forecast(stages)",
+        "page.compute(stages)",
+        "page.results",
+    ]
+    assert sorted(order, key=visible.index) == order
+    for profile in profiles.NAMES:
+        variables = run_chapter(name, "page.compute", profile=profile)
+        planned = experiments.plan(profiles.load(profile), [name])
+        assert {stage.key for stage in variables["stages"]} == {stage.key for stage in planned}
+    assert not runs.exists(), "nothing is computed before the cell that says so"
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_users_copy_of_a_released_notebook_still_runs(name, built, shown, monkeypatch):
+    monkeypatch.setenv("MCQBOOK_RUNS", str(built[0].store.local))
+    quick = {"distractor_walkthrough": {"steps": 2}, "speed": {"mode": "read"}}.get(name, {})
+    run_cells(RELEASED[name], profile="smoke", **quick)
+    assert shown
+    assert 'class="not-run"' not in "".join(shown)
+
+
+def test_an_interrupt_is_one_line_and_leaves_no_old_results(built, monkeypatch):
+    monkeypatch.setenv("MCQBOOK_RUNS", str(built[0].store.local))
+    sources = [source for _, source in cells("main_table")]
+    compute = sources.index("page.compute(stages)")
+    manager, kernel = start_new_kernel()
+
+    def run(*code, interrupt=False):
+        messages = []
+
+        def keep(message):
+            messages.append(message["content"])
+            if interrupt and "stage 1 of" in message["content"].get("text", ""):
+                manager.interrupt_kernel()
+
+        kernel.execute_interactive("\n".join(code), output_hook=keep, timeout=300)
+        return messages
+
+    try:
+        first = run(sources[0], "profile = 'smoke'", *sources[1 : compute + 3])
+        assert "<img" in str(first)
+        for change in ("epochs = 999", "mode = 'fresh'"):
+            run(sources[0], "profile = 'smoke'", change, *sources[1:compute])
+            (error,) = [m for m in run(sources[compute], interrupt=True) if "traceback" in m]
+            (line,) = error["traceback"]
+            assert "kept" in line and "\n" not in line
+            later = run("print(page.results['value'].count())", *sources[compute + 2 : compute + 5])
+            assert "0\n" in [message.get("text") for message in later]
+            assert "not tested" in str(later) and "traceback" not in str(later)
+    finally:
+        kernel.stop_channels()
+        manager.shutdown_kernel(now=True)
+
+
+def test_the_command_to_reproduce_a_chapter_makes_the_same_experiment(shown):
+    changed = {"alpha": 0.3, "bins": 7, "seeds": [4], "small": True, "settings": {"batch": 5}}
+    first = run_chapter("retraining", "page.compute", profile="smoke", **changed)
+    words = shlex.split(first["page"].command())[3:]
+    parameters = dict(zip(words[1::3], words[2::3], strict=True))
+    second = run_chapter("retraining", "page.compute", **parameters)
+    assert (second["stages"], second["bins"]) == (first["stages"], 7)
+    assert first["stages"] != run_chapter("retraining", "page.compute", profile="smoke")["stages"]
+
+
+def test_your_own_idea_takes_under_forty_lines_and_gets_its_own_rows(built):
+    lines = [line for tags, source in cells("own_idea") if not tags for line in source.split("\n")]
+    assert len([line for line in lines if line]) + len(cells("own_idea")[0][1].split("\n")) < 40
+    for row in ("hinge, α 0.1", "hinge, α 1", "integrated gradients", "Minus retrained"):
+        assert row in built[1]["own_idea"]
+
+
+def test_a_files_name_stays_text_in_figures_and_prose(tmp_path, shown):
+    path = tmp_path / "<i>prices $5_$10.jsonl"
+    data.write(path, data.load("sample", "train")[:18])
+    for name in ("benchmarks", "main_table", "retraining"):
+        run_chapter(name, profile="smoke", dataset=str(path), small=True)
+    outside_code = [output for output in shown if not output.startswith("````")]
+    assert "<i>prices" not in "".join(outside_code)
+    assert "&#60;i&#62;prices <span>&#36;</span>5&#95;" in "".join(outside_code)
+
+
+def test_results_are_numbers_with_their_flags_apart(built):
+    lab = built[0]
+    for name in results.RESULTS:
+        frame = lab.results(name)
+        assert (frame.dtypes[["value", "low", "high", "paper"]] == "float64").all()
+        assert name == "overview" or not frame["missing"].any()
+    frame = lab.results("main_table").query("split == 'test' and system == 'retrained'")
+    gain = accuracy.main_table(lab)["Gain"].iloc[-1]
+    row = frame.query("versus == 'baseline'").iloc[0]
+    assert list(row[["value", "low", "high", "seeds"]]) == [gain.value, gain.low, gain.high, 2]
+    mean = frame.query("versus == '' and seed.isna()")["value"].item()
+    assert frame.query("seed.notna()")["value"].mean() == pytest.approx(mean)
+    assert {"cross_entropy", "penalty"} <= set(lab.curves("main_table")["quantity"])
+    absent = Lab.open("smoke", "read", seeds=[7]).results("main_table")
+    assert absent["missing"].all() and absent["value"].isna().all()
+
+
+def test_a_changed_penalty_is_never_shown_as_the_papers_method(built, shown, monkeypatch):
+    monkeypatch.setenv("MCQBOOK_RUNS", str(built[0].store.local))
+    page = run_chapter("main_table", profile="smoke", penalty="margin", mode="read")["page"]
+    flags = page.results.query("system == 'retrained'")["flag"]
+    assert flags.str.contains("not the paper's method").all()
+    assert "not the paper's" in "".join(shown)
+
+
+def test_a_study_and_a_baseline_only_row_have_results(tmp_path):
+    row = {"dataset": "sample", "encoder": "tiny", "lr": 0.01, "batch": 4, "epochs": 1, "warmup": 0}
+    row |= {name: {"size": 6} for name in ("train", "score", "attribute")}
+    study = row | {"alpha": 1, "variants": {"margin": {"penalty": "margin"}}, "log_dev": True}
+    profile = {"about": "", "readers": [row | {"alpha": None, "revisit": 4}], "study": [study]}
+    (tmp_path / "mine.yml").write_text(yaml.safe_dump(profile))
+    lab = Lab.open(str(tmp_path / "mine.yml"))
+    lab.run("main_table", "study")
+    assert set(lab.results("main_table")["system"]) == {"baseline"}
+    assert "not run" not in tables.html(accuracy.beside_paper(accuracy.main_table(lab)))
+    spreads = lab.results("study").query("quantity == 'spread of the logits'")
+    assert list(spreads["system"]) == ["baseline", "retrained", "margin"]
+    assert spreads["value"].nunique() == 3
+    assert "dev_accuracy" in set(lab.curves("study")["quantity"])
 
 
 def test_reading_without_records_trains_nothing_and_gives_the_command(tmp_path, runs):
@@ -101,7 +265,7 @@ def test_a_notebook_is_stored_bare_and_checks_every_parameter(path):
     assert {"profile", "mode"} <= declared.keys()
     for name, about in declared.items():
         assert about["help"], name
-        assert f"{name}={name}" in "".join(cells[1]["source"])
+        assert f"{name}={name}" in "".join(line for cell in cells for line in cell["source"])
 
 
 def test_every_experiment_and_page_is_in_the_contents():
@@ -109,7 +273,7 @@ def test_every_experiment_and_page_is_in_the_contents():
     listed = {contents["root"], *(c["file"] for p in contents["parts"] for c in p["chapters"])}
     files = [*NOTEBOOKS, *(ROOT / "book").rglob("*.md")]
     assert listed == {path.relative_to(ROOT).with_suffix("").as_posix() for path in files}
-    assert {f"notebooks/{name}" for name in experiments.EXPERIMENTS} <= listed
+    assert {f"notebooks/{name}" for name in CHAPTERS} <= listed
 
 
 def test_plain_jupyter_book_reads_the_published_records(tmp_path, runs):
@@ -134,9 +298,9 @@ def test_the_readme_matches_the_published_records():
 
 def test_published_records_are_small_whole_and_all_in_use():
     lab, folder = readme.published(), ROOT / "book" / "records"
-    assert sum(path.stat().st_size for path in folder.rglob("*")) < 25e6
+    assert sum(path.stat().st_size for path in folder.rglob("*")) < 40e6
     assert not list(folder.glob("*/local"))
-    labs = [lab, Lab.open("gpu", "read"), Lab.open("paper", "read")]
+    labs = [lab, *(Lab.open(name, "read") for name in ("long", "gpu", "paper"))]
     found = [record for one in labs for record in map(one.record, one.stages()) if record]
     stored = {path.parent.name for path in folder.glob("*/record.json")}
     assert {r.folder.name for r in found} == {n for n in stored if not n.startswith("bench")}

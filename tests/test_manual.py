@@ -1,0 +1,37 @@
+"""The Python examples of the README and the manual, run as a reader would paste them."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from lib import data
+from lib.models import pretrained
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+EXAMPLES = {
+    path.name: blocks
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("book/manual/*.md")))
+    if (blocks := BLOCK.findall(path.read_text(encoding="utf-8")))
+}
+# What takes a download and hours is replaced by what takes neither.
+STAND_INS = {
+    '"dream"': '"sample"',
+    '"bert-base-uncased"': repr(pretrained.TINY),
+    '"cpu"': '"smoke"',
+}
+
+
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    data.write("quiz.csv", data.load("sample", "test")[:3])
+    variables = {}
+    for n, block in enumerate(EXAMPLES[page]):
+        for large, small in STAND_INS.items():
+            block = block.replace(large, small)
+        (path := tmp_path / f"example_{n}.py").write_text(block, encoding="utf-8")
+        exec(compile(block, str(path), "exec"), variables)  # from a file, so it has a source
+    assert variables.keys() - {"__builtins__"}
