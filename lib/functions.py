@@ -22,8 +22,8 @@ from typing import Any
 
 from lib.errors import UserError
 
-LIBRARIES = [Path(__file__).parent, sysconfig.get_path("stdlib"), site.getusersitepackages()]
-LIBRARIES += filter(lambda folder: "packages" in folder, site.getsitepackages())
+LIBRARIES = [str(Path(__file__).parent), sysconfig.get_path("stdlib"), site.getusersitepackages()]
+LIBRARIES += [folder for folder in site.getsitepackages() if "packages" in folder]
 
 _given: dict[str, Callable[..., Any]] = {}  # this process's functions, by digest
 _imported: dict[str, bytes] = {}  # the text that each of the user's modules was run from

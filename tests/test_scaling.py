@@ -45,7 +45,7 @@ def launched():
     arrange(patch)
     saved = support.calls_of(patch, Job, "saving")
     with patch.context() as limit:
-        limit.setattr(Job, "out_of_time", lambda job: job.state.is_main_process)
+        limit.setattr(Job, "out_of_time", lambda job: job.state.process_index == 0)
         assert store.run([RETRAINED], "fresh") == with_inputs([RETRAINED])
     store.run([RETRAINED, GENERATED], "fresh")
     (store.local / f"saved-{os.environ['RANK']}").write_text(" ".join(name for _, name in saved))
