@@ -3,9 +3,13 @@
 Texts are tokens joined by spaces, and every annotation has one entry per token.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
-from typing import Any
+import tempfile
+import weakref
+from collections import UserDict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,8 +20,35 @@ from lib.errors import UserError
 from lib.metrics.embeddings import cosine
 from lib.models.batching import pack
 from lib.models.kernels import inference
+from lib.models.settings import model_identity
 
 SPELLING = "spelling"
+CHUNK = 2048  # texts annotated at a time
+
+
+class OnDisk(UserDict[str, Any]):
+    """Each text's frozen features, in a temporary file. BERT's take 11 GB for RACE DG."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        super().__init__()
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def __setitem__(self, text: str, features: Any) -> None:
+        self.data[text] = self._file.seek(0, 2), self._file.write(bytes(features))
+
+    def __getitem__(self, text: str) -> np.ndarray:
+        start, size = self.data[text]
+        self._file.seek(start)
+        return np.frombuffer(self._file.read(size), np.float16).reshape(length(text), -1)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # an open file can't be copied, and a text's features never change
+
+
+def shortest_first(texts: Iterable[str]) -> list[str]:
+    """The distinct texts, in an order that pads little."""
+    return sorted(set(texts), key=lambda text: (length(text), text))
 
 
 def annotate(
@@ -32,7 +63,7 @@ def annotate(
     texts = list(dict.fromkeys(texts))
     if kind == "tags":
         return dict(zip(texts, tags(name, texts), strict=True))
-    encoder = _last_used(name, device, budget, mixed_precision)
+    encoder = _last_used(name, model_identity(name), device, budget, mixed_precision)
     return dict(zip(texts, encoder.words(texts), strict=True))
 
 
@@ -44,7 +75,7 @@ def tags(tagger: str, texts: Sequence[str]) -> list[list[str]]:
     if tagger == SPELLING:
         rows = [[_spelling(word) for word in text.split()] for text in texts]
     else:
-        pipeline = _spacy(tagger)
+        pipeline = _spacy(tagger, model_identity(tagger))
         from spacy.tokens import Doc
 
         documents = (Doc(pipeline.vocab, words=text.split()) for text in texts)
@@ -62,8 +93,8 @@ def _spelling(word: str) -> tuple[str, str, str, str]:
     return word[-2:], "capital" if word[0].isupper() else "small", str(len(word)), word[:4]
 
 
-@cache
-def _spacy(name: str) -> Any:
+@lru_cache(maxsize=1)
+def _spacy(name: str, content: str) -> Any:
     try:
         import spacy
 
@@ -92,11 +123,11 @@ class Frozen:
 
     def words(self, texts: Sequence[str]) -> list[np.ndarray]:
         """[tokens, width] a text, in 16 bits: the last four layers' mean over a word's pieces."""
-        found = {}
+        means = {}
         for index, states, word in self._read(texts, layers=4):
             member = (word == torch.arange(length(texts[index]))[:, None]).float()
-            found[index] = (member @ states / member.sum(1, keepdim=True).clamp(min=1)).half()
-        return [found[index].numpy() for index in range(len(texts))]
+            means[index] = (member @ states / member.sum(1, keepdim=True).clamp(min=1)).half()
+        return [means[index].numpy() for index in range(len(texts))]
 
     def sentences(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
         """[width] for each text: the last layer's mean, without special tokens. Zero if empty."""
@@ -133,4 +164,6 @@ class Frozen:
                 yield index, state[: len(word)], word
 
 
-_last_used = lru_cache(maxsize=1)(Frozen)
+@lru_cache(maxsize=1)
+def _last_used(name: str, content: str, *where: Any) -> Frozen:
+    return Frozen(name, *where)

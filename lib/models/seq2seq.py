@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForSeq2SeqLM, DynamicCache, EncoderDecoderCache
 
 from lib.data.triplet import Row, Triplet, detokenise, tokenise
+from lib.devices import send
 from lib.models import pretrained
-from lib.models.generator import Generator
 from lib.models.search import Advance, beam_search
 from lib.models.selection import Searches
 
@@ -20,7 +20,7 @@ MAX_TOKENS = 512
 IGNORED = -100
 
 
-class PretrainedGenerator(Generator):
+class PretrainedGenerator(nn.Module):
     """It reads ordinary text, with the article last so that only its end is ever cut."""
 
     tokens_per_budget = 2
@@ -33,14 +33,17 @@ class PretrainedGenerator(Generator):
         self.eval()
 
     def save(self, folder: Path) -> None:
+        """Write the model and its tokeniser."""
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 
     @property
     def vocabulary_size(self) -> int:
+        """How many tokens it chooses between."""
         return self.model.config.vocab_size
 
     def targets(self, distractor: str) -> list[int]:
+        """The tokens that it has to predict for a distractor, with the end token."""
         text = detokenise(distractor)
         return self.tokenizer(text_target=text, truncation=True, max_length=MAX_TOKENS)["input_ids"]
 
@@ -53,16 +56,20 @@ class PretrainedGenerator(Generator):
         ]
         inputs = self.tokenizer(
             prompts, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
-        ).to(self.device)
-        ids, mask = inputs["input_ids"], inputs["attention_mask"]
+        )
+        ids, mask = (
+            send(inputs[name], self.model.device) for name in ("input_ids", "attention_mask")
+        )
         return self.model.get_encoder()(input_ids=ids, attention_mask=mask)[0], mask
 
     def forward(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
+        """Each row's training loss [B] and −log P(distractor) [B], which are the same."""
         triplets: dict[Triplet, int] = {}
-        question = [triplets.setdefault(triplet, len(triplets)) for triplet, _ in rows]
+        places = [triplets.setdefault(triplet, len(triplets)) for triplet, _ in rows]
         states, mask = self.encode([*triplets])  # once, for all of a question's distractors
         targets = [torch.tensor(self.targets(text)) for _, text in rows]
-        labels = pad_sequence(targets, True, IGNORED).to(self.device)
+        labels = send(pad_sequence(targets, True, IGNORED), states.device)
+        question = send(places, states.device)
         start = torch.full_like(labels[:, :1], self.model.config.decoder_start_token_id)
         logits = self.model(
             encoder_outputs=(states[question],),
@@ -75,11 +82,12 @@ class PretrainedGenerator(Generator):
         return nll, nll
 
     def search(self, triplets: Sequence[Triplet], beam: int, max_length: int) -> list[Searches]:
+        """Each triplet's ranked candidates."""
         advance, end = self.stepper(*self.encode(triplets)), self.tokenizer.eos_token_id
         start = self.model.config.decoder_start_token_id
-        first = torch.full((len(triplets),), start, device=self.device)
-        found = beam_search(advance, first, end, beam, max_length, no_repeats=False)
-        return [[[self._spell(hypothesis.tokens) for hypothesis in ranked]] for ranked in found]
+        first = torch.full((len(triplets),), start)
+        searches = beam_search(advance, first, end, beam, max_length, no_repeats=False)
+        return [[[self._spell(hypothesis.tokens) for hypothesis in ranked]] for ranked in searches]
 
     def stepper(self, states: Tensor, mask: Tensor) -> Advance:
         """The decoder for a search.
@@ -90,10 +98,11 @@ class PretrainedGenerator(Generator):
         cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
         renamed = "cache" in inspect.signature(self.model.forward).parameters  # within version 5
         caching = {"cache" if renamed else "past_key_values": cache, "use_cache": True}
-        seated = torch.arange(len(states), device=self.device)
+        seated = torch.arange(len(states))
 
         def advance(question: Tensor, parents: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
             nonlocal seated, states, mask
+            parents, tokens = send(parents, states.device), send(tokens, states.device)
             cache.self_attention_cache.reorder_cache(parents)
             if not torch.equal(question, seated):
                 cache.cross_attention_cache.reorder_cache(parents)

@@ -1,12 +1,16 @@
 """Part II's data stages: build a distractor dataset, and annotate its training texts once."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from dataclasses import astuple
+from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pydantic import Field, PositiveInt
 
 from lib import data
@@ -16,8 +20,12 @@ from lib.data.distractors import OFFICIAL, RACE_DG, RACE_PLUS
 from lib.data.triplet import Triplet, length
 from lib.devices import is_main
 from lib.errors import UserError
+from lib.models.hmd.switches import NamesModels
+from lib.records import Record
 from lib.stages.job import Job
 from lib.stages.stage import Output, Stage
+
+RACE = ("race", "race-c")  # the exams that the published corpora are made from
 
 
 class Source(Config):
@@ -29,33 +37,44 @@ class Source(Config):
     def keyed(self) -> Any:
         if self.name == OFFICIAL:
             return digest(sources.SOURCES["race-dg"].downloads[0].checksum)
-        content = [data.fingerprint(one, split) for one in self._exams() for split in data.SPLITS]
+        content = [one.fingerprint(split) for one in self._datasets for split in data.SPLITS]
         return [self.name if self.name in distractors.CORPORA else None, content]
 
     def title(self) -> str:
         """The name to show."""
         plus = "RACE++ DG" if self.race_c else "RACE++ DG without RACE-C"
         titles = {RACE_DG: "RACE DG", RACE_PLUS: plus, OFFICIAL: "RACE DG as released"}
-        return titles.get(self.name, self.name)
+        return titles.get(self.name) or data.title(self.name)
 
     def triplets(self, split: str) -> list[Triplet]:
         """A split before any filter."""
         if self.name == OFFICIAL:
             return distractors.official(sources.fetch("race-dg"), split)
-        questions = (question for exam in self._exams() for question in data.load(exam, split))
-        return [Triplet.of(question) for question in questions if question.correct]
+        return [Triplet.of(question) for question in self.questions(split) if question.correct]
 
-    def _exams(self) -> list[str]:
-        if self.name == RACE_PLUS and self.race_c:
-            return ["race", "race-c"]
-        return ["race" if self.name in distractors.CORPORA else self.name]
+    def questions(self, split: str) -> list[data.Question]:
+        """A split as it was written. The released RACE DG has only tokens, so it has none."""
+        return (
+            [] if self.name == OFFICIAL else [q for one in self._datasets for q in one.load(split)]
+        )
+
+    def exams(self) -> tuple[str, ...]:
+        """The datasets that it is made from."""
+        if self.name not in distractors.CORPORA:
+            return (self.name,)
+        return RACE if self.name == RACE_PLUS and self.race_c else RACE[:1]
+
+    @cached_property
+    def _datasets(self) -> list[data.Dataset]:  # one reading serves both the key and the rows
+        return [data.dataset(name) for name in self.exams()]
 
 
-class Corpus(Stage):
+class Corpus(Stage, NamesModels):
     """The rows that generators train and are tested on, and their count after each filter."""
 
     name: ClassVar = "corpus"
     version: ClassVar = 1
+    models: ClassVar = ("relevance_encoder",)
     source: Source
     row_cap: PositiveInt | None = 550  # on the tokens of a training or dev row
     article_tokens: PositiveInt | None = None  # the slice: only articles that are no longer,
@@ -111,42 +130,48 @@ class Corpus(Stage):
         """The rows above the relevance threshold, which the training set fixes."""
         from lib.models.features import Frozen
 
-        encoder = Frozen(str(self.relevance_encoder), job.device, job.runtime.budget())
-        found = job.in_chunks(
+        encoder = job.place(Frozen(str(self.relevance_encoder), job.device))
+        relevance = job.in_chunks(
             f"relevance-{split}",
             triplets,
             256,
             lambda chunk: pd.DataFrame({"scores": encoder.relevance(chunk)}),
         )["scores"]
-        lowest = np.quantile(np.concatenate(list(found)), 1 - self.relevant_share, method="lower")
+        lowest = np.quantile(np.concatenate([*relevance]), 1 - self.relevant_share, method="lower")
         threshold = summary.setdefault("relevance_threshold", float(lowest))
         scores = {
             (triplet.id, text): score
-            for triplet, row in zip(triplets, found, strict=True)
+            for triplet, row in zip(triplets, relevance, strict=True)
             for text, score in zip(triplet.distractors, row, strict=True)
         }
         return distractors.keep(triplets, lambda t, text: scores[t.id, text] >= threshold)
 
     def triplets(self, job: Job, split: str) -> list[Triplet]:
         """A split, for a stage that has this one as an input."""
-        rows = json.loads((job.record(self).local() / f"{split}.json").read_bytes())
+        return self.read(job.record(self), split)
+
+    @staticmethod
+    def read(record: Record, split: str) -> list[Triplet]:
+        """A split, from a corpus's record."""
+        rows = json.loads((record.local() / f"{split}.json").read_bytes())
         return [Triplet(i, p, tuple(s), q, a, tuple(d)) for i, p, s, q, a, d in rows]
 
 
-class Annotate(Stage):
+class Annotate(Stage, NamesModels):
     """The tags or frozen features of every training text: a cache that is never published."""
 
     name: ClassVar = "annotations"
     version: ClassVar = 1
     needs_local: ClassVar = ("corpus",)
     published: ClassVar = False
+    models: ClassVar = ("annotator",)
     corpus: Corpus
     kind: Literal["tags", "frozen"]
     annotator: str
     mixed_precision: bool = False
 
     def describe(self) -> str:
-        return f"annotate {self.corpus.source.title()} with {self.annotator}"
+        return f"annotate {self.corpus.source.title()} with {Path(self.annotator).name}"
 
     def check(self) -> None:
         from lib.models import features
@@ -158,21 +183,28 @@ class Annotate(Stage):
         from lib.models import features
 
         def work(texts: Sequence[str]) -> pd.DataFrame:
-            where = job.device, job.runtime.budget(), self.mixed_precision
-            found = features.annotate(self.kind, self.annotator, texts, *where).values()
-            values = [value if self.kind == "tags" else value.tobytes() for value in found]
+            where = job.device, job.budget, self.mixed_precision
+            known = features.annotate(self.kind, self.annotator, texts, *where).values()
+            values = [value if self.kind == "tags" else value.tobytes() for value in known]
             return pd.DataFrame({"text": texts, "value": values})
 
-        distinct = {
-            text for triplet in self.corpus.triplets(job, "train") for text in triplet.texts
-        }
-        texts = sorted(distinct, key=lambda text: (length(text), text))  # so that few are padded
-        table = job.in_chunks("annotate", texts, 2048, work)
-        return Output({"local/texts": table}, {"tokens": sum(map(length, texts))})
+        train = self.corpus.triplets(job, "train")
+        texts = features.shortest_first(text for triplet in train for text in triplet.texts)
+        value = pa.list_(pa.string()) if self.kind == "tags" else pa.binary()
+        schema = pa.schema({"text": pa.string(), "value": value})
+        file = job.local / "texts.parquet" if is_main() else pa.MockOutputStream()
+        with pq.ParquetWriter(file, schema, compression="none", use_dictionary=False) as table:
+            for chunk in job.chunks("annotate", texts, features.CHUNK, work):  # never all at once
+                table.write_table(pa.Table.from_pandas(chunk, schema))
+        return Output({}, {"tokens": sum(map(length, texts))})
 
-    def known(self, job: Job) -> dict[str, Any]:
+    def known(self, job: Job) -> MutableMapping[str, Any]:
         """Each text's annotation, for a stage that has this one as an input."""
-        pairs = job.record(self).table("texts").itertuples(index=False)
-        if self.kind == "tags":
-            return dict(pairs)
-        return {t: np.frombuffer(value, np.float16).reshape(length(t), -1) for t, value in pairs}
+        from lib.models.features import OnDisk
+
+        known: MutableMapping[str, Any] = {} if self.kind == "tags" else OnDisk(job.scratch)
+        path = job.record(self).local() / "texts.parquet"
+        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as table:
+            for some in table.iter_batches(256, use_threads=False):
+                known.update(zip(*some.to_pydict().values(), strict=True))
+        return known

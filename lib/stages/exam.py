@@ -34,18 +34,19 @@ class Exam(Stage):
     model: TrainReader
     questions: Slice
     attributed: PositiveInt = 50
+    tf32: bool = False  # quicker and coarser products, on NVIDIA's cards from Ampere on
 
     def describe(self) -> str:
         who = self.source if isinstance(self.source, str) else self.source.model.title()
         return f"examine {self.model.title()} with distractors: {who}"
 
     def compute(self, job: Job) -> Output:
-        reader = self.model.load(job)
+        reader = self.model.load(job, self.tf32)
         if reader.outputs == 2:
             raise UserError("The exam needs questions with one right option, not `multiple` ones.")
         among = {triplet.id for triplet in self.corpus.triplets(job, "test")}
-        found = [sample.question for sample in self.questions.samples(reader.assembler, among)]
-        originals = sorted(found, key=lambda question: question.passage_id)  # a hash, so a shuffle
+        asked = [sample.question for sample in self.questions.samples(reader.assembler, among)]
+        originals = sorted(asked, key=lambda question: question.passage_id)  # a hash, so a shuffle
         posed = list(map(pose, originals, self._distractors(job, originals)))
 
         def samples(questions: Sequence[Question]) -> list[Any]:

@@ -4,62 +4,27 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from lib.config import Config
-from lib.data.distractors import CORPORA
-from lib.data.triplet import Row, Triplet, length
+from lib.data.triplet import Triplet
 from lib.devices import is_main
 from lib.errors import UserError
 from lib.models import selection
-from lib.models.hmd.settings import HmdSettings
-from lib.models.hmd.switches import title
-from lib.stages.corpus import Annotate, Corpus
+from lib.models.hmd.switches import HmdSettings, Pretrained, title
+from lib.stages.corpus import RACE, Annotate, Corpus
 from lib.stages.job import Job
 from lib.stages.stage import Output, Stage
 from lib.training.schedule import Schedule
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from lib.models.generator import Generator
 
 SELECTIONS = {"jaccard": selection.by_jaccard, "rank": selection.by_rank}
-
-
-class Pretrained(Config):
-    """A sequence-to-sequence model to fine-tune."""
-
-    name: str
-    dropout: bool = True
-
-
-class GeneratorObjective:
-    """A row for each gold distractor. With `share_articles`, an article's rows stay together."""
-
-    def __init__(
-        self, generator: "Generator", triplets: Sequence[Triplet], share_articles: bool = True
-    ) -> None:
-        self.generator, self.rows = generator, rows_of(triplets)
-        groups: dict[str | int, list[int]] = {}
-        for index, (triplet, _) in enumerate(self.rows):
-            groups.setdefault(triplet.passage_id if share_articles else index, []).append(index)
-        self.groups = list(groups.values())
-
-    def split(self, examples: list[int]) -> list[list[int]]:
-        """Micro-batches of whole articles."""
-        batches = self.generator.split([self.rows[n] for n in examples])
-        return [[examples[k] for k in batch] for batch in batches]
-
-    def loss(self, examples: list[int]) -> tuple["Tensor", dict[str, float]]:
-        """The loss summed over the rows."""
-        rows = [self.rows[n] for n in examples]
-        texts = {text for triplet, distractor in rows for text in (*triplet.texts, distractor)}
-        return self.generator(rows)[0].sum(), {"tokens": sum(map(length, texts))}
 
 
 class TrainGenerator(Stage):
@@ -79,7 +44,7 @@ class TrainGenerator(Stage):
     @model_validator(mode="after")
     def _unseen_test_set(self) -> Self:
         flan = isinstance(self.generator, Pretrained) and "flan" in self.generator.name.lower()
-        if flan and self.corpus.source.name in (*CORPORA, "race", "race-c"):
+        if flan and {*self.corpus.source.exams()} & {*RACE}:
             raise UserError(
                 f"{self.title()} can't be judged on RACE, which is in Flan's training mix. "
                 "Use a model that hasn't seen it, such as google-t5/t5-base."
@@ -92,62 +57,40 @@ class TrainGenerator(Stage):
     def title(self) -> str:
         """Which generator this is."""
         one = self.generator
-        name = one.name.split("/")[-1] if isinstance(one, Pretrained) else title(one.switches)
+        name = Path(one.name).name if isinstance(one, Pretrained) else title(one.switches)
         return f"{name} (seed {self.seed})"
 
     def compute(self, job: Job) -> Output:
-        from lib.training import loop as training
+        from lib.models.generator import Generator
+        from lib.training import generators, loop
 
-        triplets, dev = (
-            self.corpus.triplets(job, "train"),
-            rows_of(self.corpus.triplets(job, "dev")),
-        )
-        generator = self._untrained(job, triplets)
-        generator.budget = job.runtime.budget()
-        objective = GeneratorObjective(generator, triplets, self.share_articles)
-        tokens = sum(len(generator.targets(text)) for _, text in dev)
-
-        def dev_perplexity() -> dict[str, float]:
-            return {
-                "dev": math.exp(sum(generator.nll(dev, self.schedule.mixed_precision)) / tokens)
-            }
-
-        validate = dev_perplexity if self.schedule.validate_every else None
-        job.place(generator)
-        log = training.train(
-            generator, objective, self.schedule, self.seed, job.runtime, validate, job
+        triplets, schedule = self.corpus.triplets(job, "train"), self.schedule
+        dev = self.corpus.triplets(job, "dev") if schedule.validate_every else None
+        known = self.annotations.known(job) if self.annotations else None
+        generator = job.place(Generator.new(self.generator, triplets, self.seed, known))
+        log = generators.train(
+            generator, triplets, schedule, self.seed, job.runtime, dev, self.share_articles, job
         )
         if is_main():
             generator.save(job.local)
+        rows = sum(len(triplet.distractors) for triplet in triplets)
         summary = {
-            "rows": len(objective.rows),
-            "epochs": round(int(log["examples"].sum()) / len(objective.rows), 2),
+            "rows": rows,
+            "epochs": round(int(log["examples"].sum()) / rows, 2),
             "parameters": sum(weights.numel() for weights in generator.parameters()),
-            "vocabulary": generator.vocabulary_size,
+            "vocabulary": generator.system.vocabulary_size,
             "tokens": int(log["tokens"].sum()),
-            "precision": str(training.precision(generator, self.schedule, job.device)).removeprefix(
+            "precision": str(loop.precision(generator, schedule, job.device)).removeprefix(
                 "torch."
             ),
         }
         return Output({"steps": _thinned(log)}, summary)
 
-    def _untrained(self, job: Job, triplets: list[Triplet]) -> "Generator":
-        if isinstance(self.generator, Pretrained):
-            from lib.models.seq2seq import PretrainedGenerator
-
-            return PretrainedGenerator(self.generator.name, self.generator.dropout)
-        from lib.models.hmd.generator import HmdGenerator
-
-        known = self.annotations.known(job) if self.annotations else None
-        return HmdGenerator.new(self.generator, triplets, self.seed, known)
-
     def load(self, job: Job) -> "Generator":
         """The trained generator, for a stage that has this one as an input."""
         from lib.models.generator import Generator
 
-        generator = Generator.load(job.record(self).local()).to(job.device)
-        generator.budget = job.runtime.budget()
-        return generator
+        return job.place(Generator.load(job.record(self).local()))
 
 
 class Perplexity(Stage):
@@ -163,11 +106,12 @@ class Perplexity(Stage):
         return f"check {self.model.title()} on {self.corpus.source.title()} dev"
 
     def compute(self, job: Job) -> Output:
+        from lib.models.generator import rows_of
+
         generator, dev = self.model.load(job), self.corpus.triplets(job, "dev")
-        seen = [
-            t for _, d in rows_of(self.corpus.triplets(job, "train")) for t in generator.targets(d)
-        ]
-        counts = np.bincount(seen, minlength=generator.vocabulary_size) + 1
+        system, train = generator.system, rows_of(self.corpus.triplets(job, "train"))
+        seen = [token for _, text in train for token in system.targets(text)]
+        counts = np.bincount(seen, minlength=system.vocabulary_size) + 1
         surprise = -np.log(counts / counts.sum())
         articles = list(dict.fromkeys(triplet.sentences for triplet in dev))  # in a hash's order
         other = dict(zip(articles, articles[1:] + articles[:1], strict=True))
@@ -175,7 +119,7 @@ class Perplexity(Stage):
         def work(chunk: list[Triplet]) -> pd.DataFrame:
             rows = rows_of(chunk)
             shuffled = [(replace(t, sentences=other[t.sentences]), text) for t, text in rows]
-            targets = [generator.targets(text) for _, text in rows]
+            targets = [system.targets(text) for _, text in rows]
             table = identify([triplet for triplet, _ in rows]).assign(
                 tokens=[len(tokens) for tokens in targets],
                 model=np.array(generator.nll(rows), np.float32),
@@ -220,17 +164,12 @@ class Generate(Stage):
         generator = self.model.load(job)
 
         def work(chunk: list[Triplet]) -> pd.DataFrame:
-            found = generator.write(chunk, self.beam, self.max_length, self.mixed_precision)
-            chosen = {name: [*map(choose, found)] for name, choose in SELECTIONS.items()}
+            searches = generator.write(chunk, self.beam, self.max_length, self.mixed_precision)
+            chosen = {name: [*map(choose, searches)] for name, choose in SELECTIONS.items()}
             return identify(chunk).assign(**chosen)
 
         table = job.in_chunks("generate", self.corpus.triplets(job, "test"), 200, work)
         return Output({"questions": table}, _variety(table))
-
-
-def rows_of(triplets: Sequence[Triplet]) -> list[Row]:
-    """A row for each gold distractor."""
-    return [(triplet, text) for triplet in triplets for text in triplet.distractors]
 
 
 def identify(triplets: Sequence[Triplet]) -> pd.DataFrame:

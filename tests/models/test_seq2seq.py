@@ -4,17 +4,16 @@ from torch.testing import assert_close
 
 from lib import data
 from lib.data.triplet import Triplet
-from lib.models.generator import Generator
+from lib.models.generator import Generator, rows_of
 from lib.models.search import beam_search
 from lib.models.seq2seq import PretrainedGenerator
-from lib.stages.generating import rows_of
 
 QUESTIONS = data.load("sample", "train")[:9:4]
 TRIPLETS = [Triplet.of(question) for question in QUESTIONS]
 
 
 def test_a_row_does_not_depend_on_its_batch():
-    generator, rows = PretrainedGenerator("tiny-t5"), rows_of(TRIPLETS)
+    generator, rows = Generator.new("tiny-t5"), rows_of(TRIPLETS)
     assert generator.nll(rows) == pytest.approx([generator.nll([row])[0] for row in rows], 1e-5)
 
 
@@ -30,8 +29,8 @@ def test_the_searchs_cache_gives_the_models_own_probabilities():
         log_probs[:, end] = torch.where(question + 2 == next(steps), 0.0, -torch.inf)
         return log_probs, sources
 
-    found = beam_search(advance, torch.zeros(3, dtype=torch.long), end, 3, 9, False)
-    for n, ranked in enumerate(found):
+    searches = beam_search(advance, torch.zeros(3, dtype=torch.long), end, 3, 9, False)
+    for n, ranked in enumerate(searches):
         labels = torch.tensor([one.tokens for one in ranked])
         assert labels.shape == (3, n + 2)
         given = {"encoder_outputs": (states[[n] * 3],), "attention_mask": mask[[n] * 3]}
@@ -43,7 +42,7 @@ def test_the_searchs_cache_gives_the_models_own_probabilities():
 def test_memorises_a_few_rows_and_writes_them_back_once_saved(tmp_path):
     golds = ["By the train.", "Some honey.", "Old maps."]
     rows = list(zip(TRIPLETS, golds, strict=True))
-    generator = PretrainedGenerator("tiny-t5")
+    generator = Generator.new("tiny-t5")
     optimiser = torch.optim.Adam(generator.parameters(), 0.01)
     for _ in range(300):
         if (loss := generator(rows)[0]).max() < 0.5:

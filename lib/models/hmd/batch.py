@@ -1,13 +1,18 @@
-"""Words as numbers, and questions as a batch in which each article appears once."""
+"""How words, texts and their states are laid out in tensors. Each article appears once.
+
+Lengths and indexes stay on the host, so that a GPU is never asked for them.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from lib.data.triplet import Triplet
+from lib.devices import send
 
 PAD, UNKNOWN, START, END = range(4)
 
@@ -50,6 +55,40 @@ class Batch:
     """[tokens, 4] tags or [tokens, features] frozen features."""
 
 
+@dataclass(frozen=True)
+class Encoding:
+    """What the decoders read. A flat encoder has no `Y` or `eta`."""
+
+    P: Tensor
+    """[A, W, H] Word states."""
+    real: Tensor
+    """[A, W] False at padding."""
+    article: Tensor
+    """[Q] Each question's article, on the host."""
+    h: Tensor
+    """[2, Q, H] The decoders' first hidden state; `c` is their first cell state."""
+    c: Tensor
+    feed: Tensor
+    """[Q, H] o_0."""
+    primer: Tensor
+    """[Q, 1 or 2] The tokens that the decoders read before they write, on the host."""
+    sentence: Tensor | None = None
+    """[A, W] Each word's sentence."""
+    Y: Tensor | None = None
+    """[Q, N, H] Sentence states."""
+    Y_last: Tensor | None = None
+    """[Q, H] The state of the article's last sentence."""
+    eta: Tensor | None = None
+    """[Q, N] Sentence scores η, before any softmax."""
+    softsel: dict[str, Tensor] = field(default_factory=dict)
+    """SoftSel's weights over the article [Q, tokens, W], for E_q, E_a, E_qa and E_aq."""
+
+    @cached_property
+    def keys(self) -> Tensor:
+        """[A, H, W] Pᵀ as a copy, to which each step's gradient is far quicker to add."""
+        return self.P.mT.contiguous()
+
+
 def lay_out(triplets: Sequence[Triplet]) -> tuple[list[str], list[int], list[int]]:
     """The texts of a `Batch` in order, each article's sentence count, each question's article."""
     articles: dict[tuple[str, ...], int] = {}
@@ -61,35 +100,12 @@ def lay_out(triplets: Sequence[Triplet]) -> tuple[list[str], list[int], list[int
 
 def pad(flat: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """[tokens, ...] as [texts, longest, ...] with zeros for padding, and the mask of real ones."""
-    real = torch.arange(int(lengths.max()), device=flat.device) < lengths[:, None]
+    real = torch.arange(int(lengths.max())) < lengths[:, None]
+    places = send(real.flatten().nonzero()[:, 0], flat.device)
     table = flat.new_zeros(real.numel(), *flat.shape[1:])
-    return table.index_copy(0, real.flatten().nonzero()[:, 0], flat).unflatten(0, real.shape), real
+    return table.index_copy(0, places, flat).unflatten(0, real.shape), send(real, flat.device)
 
 
 def mean(padded: Tensor, real: Tensor) -> Tensor:
     """Average pooling of [texts, longest, H] over real tokens: [texts, H]."""
     return (padded * real[..., None]).sum(1) / real.sum(1, keepdim=True)
-
-
-@dataclass(frozen=True)
-class Seating:
-    """Seats rows by article, so that each is multiplied with its article without a copy of it."""
-
-    seat: Tensor
-    """[B] Row b sits at its article's index × `width`, plus its place among that article's rows."""
-    width: int
-
-    @classmethod
-    def of(cls, article: Tensor) -> "Seating":
-        """For rows whose articles are `article` [B]."""
-        place = torch.nn.functional.one_hot(article).cumsum(0).gather(1, article[:, None])[:, 0] - 1
-        width = int(place.max()) + 1
-        return cls(article * width + place, width)
-
-    def matmul(self, rows: Tensor, matrices: Tensor) -> Tensor:
-        """`rows` [B, n, i] times their articles' `matrices` [A, i, j]: [B, n, j]."""
-        seats = len(matrices) * self.width
-        table = matrices.new_zeros(seats, *rows.shape[1:])
-        table.index_copy_(0, self.seat, rows.to(table.dtype))
-        product = table.view(len(matrices), -1, rows.shape[2]) @ matrices
-        return product.view(seats, rows.shape[1], -1).index_select(0, self.seat)

@@ -1,13 +1,17 @@
-"""The ten systems and six ablations, as differences from HMD-Net."""
+"""A generator's settings, and the ten systems and six ablations among them. No torch."""
 
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from lib.config import Config
+from lib.data.lexicons import GloVe
+from lib.models.settings import model_identity
 
 Variant = Literal["slides", "released"]
 Mix = Literal["gate", "context", "evidence", "mean"]
+ANNOTATORS = {"tags": "en_core_web_sm", "frozen": "bert-base-uncased"}
+T5_BASE = "google-t5/t5-base"
 
 
 class Switches(Config):
@@ -32,6 +36,41 @@ class Switches(Config):
     """The dis-similarity loss (DSL)."""
     primer: int = Field(default=1, ge=1, le=2)
     """How many of the question's last tokens the decoders read before they write."""
+
+
+class NamesModels(Config):
+    """Settings whose `models` each hold a hub name or a folder. A folder is keyed by content."""
+
+    models: ClassVar[tuple[str, ...]]
+
+    def keyed(self) -> Any:
+        names = {field: name for field in self.models if (name := getattr(self, field))}
+        return super().keyed() | {
+            field: content
+            for field, name in names.items()
+            if (content := model_identity(name)) != name
+        }
+
+
+class HmdSettings(NamesModels):
+    """All that decides an LSTM generator's shape. The defaults are the paper's."""
+
+    models: ClassVar = ("annotator",)
+    switches: Switches = Switches()
+    width: int = Field(default=700, gt=0, multiple_of=4)
+    vocabulary: PositiveInt = 50_000
+    glove: GloVe | None = "840B.300d"  # with none, embeddings start random and are `width` wide
+    dropout_rate: float = Field(default=0.3, ge=0, lt=1)
+    unigram_start: bool = False  # b_v starts at the words' log-frequencies, for short schedules
+    annotator: str | None = None  # the tagger or the frozen encoder, if the switches call for one
+
+
+class Pretrained(NamesModels):
+    """A sequence-to-sequence model to fine-tune."""
+
+    models: ClassVar = ("name",)
+    name: str
+    dropout: bool = True
 
 
 def _change(switches: Switches, **changes: object) -> Switches:
@@ -72,6 +111,14 @@ def switches(name: str, variant: Variant = "slides") -> Switches:
     if name in EARLIER:
         return EARLIER[name]
     return _change((PROPOSED | ABLATIONS)[name], variant=variant)
+
+
+def named(name: str, **settings: Any) -> HmdSettings | Pretrained:
+    """The settings of a system or ablation by name, or else of the pretrained model so called."""
+    if name not in SYSTEMS | ABLATIONS:
+        return Pretrained(name=T5_BASE if name == "T5" else name, **settings)
+    chosen = switches(name, settings.pop("variant", "slides"))
+    return HmdSettings(switches=chosen, **{"annotator": ANNOTATORS.get(chosen.inputs)} | settings)
 
 
 def title(wanted: Switches) -> str:

@@ -2,8 +2,7 @@ import pytest
 
 from lib import data
 from lib.data.triplet import Triplet
-from lib.models.hmd.generator import HmdGenerator
-from lib.models.hmd.settings import HmdSettings
+from lib.models.generator import Generator
 from lib.models.hmd.switches import switches
 
 
@@ -18,12 +17,9 @@ def triplets():
 def build(triplets):
     def build(system="HMD-Net", variant="slides", on=triplets, sharpen=1.0, **settings):
         """A tiny generator. `sharpen` scales the weights up, so that small effects show."""
-        chosen = switches(system, variant)
-        annotator = {"tags": "spelling", "frozen": "tiny"}.get(chosen.inputs)
+        annotator = {"tags": "spelling", "frozen": "tiny"}.get(switches(system).inputs)
         settings = {"width": 16, "glove": None, "dropout_rate": 0, **settings}
-        generator = HmdGenerator.new(
-            HmdSettings(switches=chosen, annotator=annotator, **settings), on
-        )
+        generator = Generator.new(system, on, variant=variant, annotator=annotator, **settings)
         for weights in generator.parameters():
             weights.data *= sharpen
         return generator

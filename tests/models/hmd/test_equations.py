@@ -5,15 +5,10 @@ from math import log
 import pytest
 import torch
 from torch import nn, tensor
-from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 from torch.testing import assert_close
 
-from lib.models.hmd.batch import Seating
-from lib.models.hmd.bilstm import BiLSTM
-from lib.models.hmd.decoders import Cells, combine
-from lib.models.hmd.encoder import gate, matching_score, softsel
-from lib.models.hmd.network import row_loss
-from lib.models.hmd.softmax import surprisal
+from lib.losses import row_loss
+from lib.models.hmd.network import combine, gate, matching_score, softsel
 
 
 def test_softsel_mixes_the_second_text_and_ignores_its_padding():
@@ -60,42 +55,3 @@ def test_loss():
     assert row_loss(nll, None, "slides").item() == 3
     assert row_loss(nll, ds, "slides").item() == pytest.approx(2.9999, abs=1e-9)
     assert row_loss(nll, ds, "released").item() == pytest.approx(3.0001, abs=1e-9)
-
-
-def test_seated_rows_meet_their_own_article():
-    article, rows, matrices = tensor([2, 0, 2, 2]), torch.randn(4, 2, 3), torch.randn(3, 3, 5)
-    assert_close(Seating.of(article).matmul(rows, matrices), rows @ matrices[article])
-
-
-def test_bilstm_equals_torchs_on_packed_sequences(monkeypatch):
-    monkeypatch.setattr("lib.models.hmd.bilstm.TEXTS_PER_GROUP", 2)
-    ours, theirs = BiLSTM(3, 8, 2), nn.LSTM(3, 4, 2, bidirectional=True)
-    for name, weights in theirs.named_parameters():
-        kind, place = name.rsplit("_l", 1)
-        side = ours.leftward if place.endswith("reverse") else ours.rightward
-        weights.data = getattr(side[int(place[0])], f"{kind}_l0").data
-    texts = [torch.randn(length, 3) for length in (2, 5, 1, 4, 2)]
-    states, finals = ours(torch.cat(texts), tensor([len(text) for text in texts]))
-    packed, (h, _) = theirs(pack_sequence(texts, enforce_sorted=False))
-    assert_close(states, torch.cat(unpack_sequence(packed)))
-    assert_close(finals, torch.cat([h[::2], h[1::2]], -1))
-
-
-def test_cells_equal_torchs():
-    theirs, ours = nn.LSTMCell(3, 4), Cells(2, 3, 4)
-    ours.weight.data[1] = torch.cat([theirs.weight_ih, theirs.weight_hh], 1).T
-    ours.bias.data[1] = theirs.bias_ih + theirs.bias_hh
-    x, h, c = torch.randn(2, 5, 3), torch.randn(2, 5, 4), torch.randn(2, 5, 4)
-    assert_close([part[1] for part in ours(x, h, c)], list(theirs(x[1], (h[1], c[1]))))
-
-
-def test_the_16_bit_loss_has_cross_entropys_value_and_gradients():
-    torch.manual_seed(0)
-    o, projection = torch.randn(300, 8, requires_grad=True), nn.Linear(8, 20)
-    gold, weight, results = torch.randint(20, (300,)), torch.rand(300), []
-    for low in (False, True):
-        with torch.autocast("cpu", torch.bfloat16, enabled=low):
-            nll = surprisal(o, projection, gold)
-        results.append([nll, *torch.autograd.grad(nll @ weight, [o, *projection.parameters()])])
-    for exact, low in zip(*results, strict=True):
-        assert 0 < (exact - low).norm() < 0.02 * exact.norm()

@@ -10,11 +10,10 @@ from torch.testing import assert_close
 
 from lib import data
 from lib.errors import UserError
-from lib.models.generator import Generator
+from lib.models.generator import Generator, rows_of
 from lib.models.hmd.batch import END, UNKNOWN
 from lib.models.hmd.switches import ABLATIONS, SYSTEMS, switches, title
 from lib.models.search import beam_search
-from lib.stages.generating import rows_of
 
 CASES = [(name, "slides") for name in SYSTEMS | ABLATIONS if name != "w/o EEL"]
 CASES.append(("HMD-Net", "released"))
@@ -40,7 +39,7 @@ def test_every_parameter_gets_a_gradient(build, triplets, system, variant):
     generator = build(system, variant, sharpen=5)
     generator(rows_of(triplets))[0].sum().backward()
     for name, weights in generator.named_parameters():
-        parts = weights.grad if name.startswith("network.decoders.") else [weights.grad]
+        parts = weights.grad if name.startswith("system.network.decoders.") else [weights.grad]
         assert all(part.abs().max() > 1e-8 for part in parts), name
 
 
@@ -80,10 +79,10 @@ def test_memorises_a_few_rows_and_writes_them_back(build, triplets, system):
 
 def forced(generator, triplet, sequences):
     """Each decoder's log-probability [K, sequences] of token sequences, by teacher forcing."""
-    encoding = generator.network.encode(generator.batch([triplet]))
+    encoding = generator.system.network.encode(generator.system.batch([triplet]))
     rows = (torch.tensor([[*tokens, END]]) for tokens in sequences)
     return -torch.cat(
-        [generator.network.force(encoding, torch.tensor([0]), r).nll for r in rows], 1
+        [generator.system.network.force(encoding, torch.tensor([0]), r).nll for r in rows], 1
     )
 
 
@@ -91,10 +90,13 @@ def forced(generator, triplet, sequences):
 @torch.no_grad()
 def test_stepping_agrees_with_teacher_forcing(build, triplets, system, variant):
     generator, zero = build(system, variant, sharpen=5), torch.tensor([0])
-    targets = generator.targets(triplets[0].distractors[0])
-    encoding = generator.network.encode(generator.batch(triplets[:1]))
+    targets = generator.system.targets(triplets[0].distractors[0])
+    encoding = generator.system.network.encode(generator.system.batch(triplets[:1]))
     for k, expected in enumerate(forced(generator, triplets[0], [targets[:-1]])):
-        advance, inputs = generator.stepper(encoding, k + 1), [encoding.primer[0, -1], *targets]
+        advance, inputs = (
+            generator.system.stepper(encoding, k + 1),
+            [encoding.primer[0, -1], *targets],
+        )
         steps = [advance(zero, zero, torch.tensor([token]))[0][0] for token in inputs[:-1]]
         assert_close(sum(step[y] for step, y in zip(steps, targets, strict=True)), expected[0])
 
@@ -103,12 +105,12 @@ def test_stepping_agrees_with_teacher_forcing(build, triplets, system, variant):
 def test_a_wide_beam_equals_exhaustive_search(build, triplets):
     generator, words = build(vocabulary=2, sharpen=10), (UNKNOWN, 4, 5)
     sequences = [list(order) for length in range(4) for order in permutations(words, length)]
-    encoding = generator.network.encode(generator.batch(triplets[2:4]))
+    encoding = generator.system.network.encode(generator.system.batch(triplets[2:4]))
     exact = [forced(generator, triplet, sequences) for triplet in triplets[2:4]]
     for k in range(3):
-        advance = generator.stepper(encoding, k + 1)
-        found = beam_search(advance, encoding.primer[:, -1], END, len(sequences), 9, True)
-        for ranked, table in zip(found, exact, strict=True):
+        advance = generator.system.stepper(encoding, k + 1)
+        searches = beam_search(advance, encoding.primer[:, -1], END, len(sequences), 9, True)
+        for ranked, table in zip(searches, exact, strict=True):
             scores, order = table[k].sort(descending=True)
             assert [one.tokens for one in ranked] == [sequences[i] for i in order]
             assert_close(torch.tensor([one.score for one in ranked]), scores)
@@ -116,9 +118,9 @@ def test_a_wide_beam_equals_exhaustive_search(build, triplets):
 
 def test_an_unknown_word_becomes_the_article_word_with_most_attention(build, triplets):
     generator, triplet = build(sharpen=10), triplets[0]
-    generator.network.projection.bias.data[UNKNOWN] = 50
+    generator.system.network.projection.bias.data[UNKNOWN] = 50
     article = " ".join(triplet.sentences).lower().split()
-    looked_at = generator.inspect(triplet, "").attention[:, 0].argmax(-1)
+    looked_at = generator.system.inspect(triplet, "").attention[:, 0].argmax(-1)
     assert [ranked[0] for ranked in generator.write([triplet], 1, 1)[0]] == [
         article[i] for i in looked_at
     ]
@@ -126,9 +128,9 @@ def test_an_unknown_word_becomes_the_article_word_with_most_attention(build, tri
 
 def test_later_decoders_depend_on_earlier_ones_but_not_the_reverse(build, triplets):
     generator = build(sharpen=5)
-    before = generator.inspect(triplets[0], "by train").attention
-    generator.network.decoders.upper.weight.data[1] *= -1
-    after = generator.inspect(triplets[0], "by train").attention
+    before = generator.system.inspect(triplets[0], "by train").attention
+    generator.system.network.decoders.upper.weight.data[1] *= -1
+    after = generator.system.inspect(triplets[0], "by train").attention
     assert [np.array_equal(*pair) for pair in zip(before, after, strict=True)] == [
         True,
         False,
@@ -141,12 +143,12 @@ def test_inspection_has_a_distribution_for_each_picture(build, triplets):
     words, asked, answered = (
         len(t.split()) for t in (" ".join(triplet.sentences), *triplet.texts[-2:])
     )
-    found = build().inspect(triplet, "by train")
-    assert found.eta.shape == (len(triplet.sentences),)
-    assert found.attention.shape == (3, 3, words)
-    lengths = {name: len(weights) for name, weights in found.softsel.items()}
+    seen = build().system.inspect(triplet, "by train")
+    assert seen.eta.shape == (len(triplet.sentences),)
+    assert seen.attention.shape == (3, 3, words)
+    lengths = {name: len(weights) for name, weights in seen.softsel.items()}
     assert lengths == {"q": asked, "a": answered, "qa": asked, "aq": answered}
-    for weights in (found.attention, *found.softsel.values()):
+    for weights in (seen.attention, *seen.softsel.values()):
         np.testing.assert_allclose(weights.sum(-1), 1, rtol=1e-5)
 
 
@@ -154,9 +156,9 @@ def test_inspection_has_a_distribution_for_each_picture(build, triplets):
 def test_a_saved_generator_answers_new_questions_alike(build, tmp_path, system):
     generator, questions = build(system, sharpen=8), data.load("sample", "test")[:2]
     generator.save(tmp_path)
-    found = Generator.load(tmp_path).candidates(questions, 3, 4)
-    assert found == generator.candidates(questions, 3, 4)
-    assert all(len(set(ranked)) == len(ranked) >= 2 for ranked in found)
+    written = Generator.load(tmp_path).candidates(questions, 3, 4)
+    assert written == generator.candidates(questions, 3, 4)
+    assert all(len(set(ranked)) == len(ranked) >= 2 for ranked in written)
 
 
 def test_a_folder_without_weights_is_explained(tmp_path):
@@ -166,9 +168,11 @@ def test_a_folder_without_weights_is_explained(tmp_path):
 
 def test_a_one_token_question_repeats_its_token(build, triplets):
     generator = build("last two question tokens in QCI")
-    batch = generator.batch([replace(triplets[0], question="museum"), triplets[1]])
-    primer = generator.network.encode(batch).primer
-    assert primer.tolist() == [generator.vocabulary.encode(t) for t in ("museum museum", "them ?")]
+    batch = generator.system.batch([replace(triplets[0], question="museum"), triplets[1]])
+    primer = generator.system.network.encode(batch).primer
+    assert primer.tolist() == [
+        generator.system.vocabulary.encode(t) for t in ("museum museum", "them ?")
+    ]
 
 
 def test_glove_starts_the_embeddings_and_missing_words_start_at_zero(build, tmp_path, monkeypatch):
@@ -176,7 +180,9 @@ def test_glove_starts_the_embeddings_and_missing_words_start_at_zero(build, tmp_
     (tmp_path / "glove.6B" / "glove.6B.50d.txt").write_text("museum" + " 0.5" * 50 + "\n")
     monkeypatch.setenv("MCQBOOK_DATA", str(tmp_path))
     generator = build(glove="6B.50d")
-    rows = generator.network.embedding.weight[generator.vocabulary.encode("Museum bus")]
+    rows = generator.system.network.embedding.weight[
+        generator.system.vocabulary.encode("Museum bus")
+    ]
     assert rows.tolist() == [[0.5] * 50, [0.0] * 50]
 
 
