@@ -7,19 +7,20 @@ import pytest
 
 from lib import profiles
 from lib.models.hmd.batch import lay_out
+from lib.models.hmd.generator import HmdGenerator
 from lib.stages.store import Store
 from lib.tools import bench
 from lib.tools.bench import Bench
 from tests.support import calls_of, mcqbook
 
 pytest.importorskip("captum", reason="needs the bench extra")
-from lib.tools.bench import peers, trials
+from lib.tools.bench import peers
 
 SMALL = ["bench", "--profile=smoke", "--questions=10", "--set=max_tokens=128"]
 
 
 def test_both_sides_agree_and_are_timed_in_turn(capsys, monkeypatch):
-    articles = calls_of(monkeypatch, trials.HmdGenerator, "batch")
+    articles = calls_of(monkeypatch, HmdGenerator, "batch")
     assert mcqbook(*SMALL, "--rounds=2", "--json") == 0
     ratios = json.loads(capsys.readouterr().out)
     record = Store().find(Bench.of(profiles.load("smoke", max_tokens=128), 10, 2))

@@ -13,6 +13,7 @@ from lib import attribution, data, functions
 from lib.attribution import NONE, Explanation
 from lib.errors import UserError
 from lib.experiments import plans
+from lib.models.generator import Generator
 from lib.models.reader import Reader
 from lib.stages import verify
 from lib.stages.reading import Attribute
@@ -26,6 +27,7 @@ FEW = data.load("sample", "train")[:4]
 EXAMPLE = """
 import sys
 from lib import attribution, data, training
+from lib.models.generator import Generator
 from lib.models.reader import Reader
 
 train = data.load("sample", "train")[:4]
@@ -224,6 +226,17 @@ def test_an_unknown_name_is_refused_before_any_work():
         changed(paper, penalty="margins")
     with pytest.raises(UserError, match=r"no method 'shap'\. Give erasure, gradient"):
         Attribute(model=paper, questions=paper.questions, method="shap")
+
+
+def test_a_generator_is_fitted_by_the_same_call(against):
+    generator = Generator.new("HMD-Net", FEW, width=16, glove=None)
+    assert fit(generator, FEW, epochs=6, lr=0.03, dev=FEW) is generator
+    perplexity = generator.history["dev"].dropna()
+    assert (len(perplexity), perplexity.iloc[-1] < perplexity.iloc[0]) == (6, True)
+    with pytest.raises(UserError, match="against= is for readers"):
+        fit(generator, FEW, against=against)
+    with pytest.raises(UserError, match="not a str"):
+        fit("tiny", FEW)
 
 
 def test_bad_arguments_name_their_cause(against):

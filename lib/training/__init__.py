@@ -48,7 +48,9 @@ def fit(
     Afterwards `reader.history` is a frame with a row for each step. With `dev` questions, each
     epoch's last row also has a reader's `dev_accuracy`, which changes nothing in the weights.
     """
+    from lib.models.generator import Generator
     from lib.models.reader import Reader
+    from lib.training import generators, readers
 
     model: Any = reader
     questions, dev = list(questions), None if dev is None else list(dev)
@@ -64,8 +66,6 @@ def fit(
     settings |= {name: value for name, value in chosen.items() if value is not None}
 
     if isinstance(model, Reader):
-        from lib.training import readers
-
         schedule, runtime = _split(READER_SCHEDULE | settings)
         penalty = penalty_of(penalty)
         samples, held_out, indexes = readers.prepare(model, questions, dev, against, penalty, seed)
@@ -81,9 +81,7 @@ def fit(
             held_out,
         )
         return reader
-    from lib.training import generators
-
-    if not isinstance(model, generators.Generator):
+    if not isinstance(model, Generator):
         raise UserError(f"fit trains a Reader or a Generator, not a {type(model).__name__}.")
     if against is not None:
         raise UserError("against= is for readers. A generator is trained on its distractors alone.")

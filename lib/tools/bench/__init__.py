@@ -6,7 +6,7 @@ import pandas as pd
 from pydantic import PositiveInt
 
 from lib.experiments import distractor_plans, plans
-from lib.models.hmd.settings import HmdSettings
+from lib.models.hmd.switches import HmdSettings
 from lib.models.settings import ReaderSettings
 from lib.profiles import Profile
 from lib.records import Record

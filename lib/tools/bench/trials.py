@@ -13,14 +13,14 @@ import torch
 
 from lib import attribution, progress
 from lib.errors import UserError
-from lib.models.hmd.generator import HmdGenerator
+from lib.models.generator import Generator
 from lib.models.inputs import Sample
 from lib.models.reader import Reader
-from lib.stages.generating import GeneratorObjective
 from lib.stages.job import Job
 from lib.stages.stage import Output
 from lib.tools.bench import Bench, peers
 from lib.training import loop
+from lib.training.generators import GeneratorObjective
 from lib.training.objectives import ReaderObjective
 from lib.training.schedule import Schedule
 
@@ -100,7 +100,7 @@ def _scaling(reader: Reader, samples: list[Sample], job: Job) -> tuple[list[Any]
 def _generating(bench: Bench, job: Job) -> tuple[Trials, float]:
     """The same steps on the same rows, with an article shared by its rows and with one for each."""
     triplets = bench.corpus.triplets(job, "train")
-    generator = job.place(HmdGenerator.new(bench.generator, triplets))
+    generator = job.place(Generator.new(bench.generator, triplets)).eval()
     shared, unshared = (GeneratorObjective(generator, triplets) for _ in range(2))
     unshared.rows = [(peers.unshared(triplet), text) for triplet, text in shared.rows]
     some = shared.groups[0] + shared.groups[1]
