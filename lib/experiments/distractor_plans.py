@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple, get_args
 
 from lib.data.distractors import RACE_PLUS
-from lib.models.hmd.settings import HmdSettings
-from lib.models.hmd.switches import PROPOSED, Variant, switches
+from lib.models.hmd.switches import PROPOSED, HmdSettings, Pretrained, Variant, switches
 from lib.profiles import Profile
 from lib.profiles.distractors import T5, DistractorSetup
 from lib.stages.corpus import Annotate, Corpus, Source
-from lib.stages.generating import Generate, Perplexity, Pretrained, TrainGenerator
+from lib.stages.generating import Generate, Perplexity, TrainGenerator
 from lib.stages.judging import Judge, Trivial
 from lib.stages.stage import Stage
 from lib.training.schedule import Schedule

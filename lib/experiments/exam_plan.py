@@ -38,6 +38,7 @@ def sittings(profile: Profile) -> dict[tuple[str, str], Exam]:
             model=plans.reader(row, reader, row.seeds[0]),
             questions=plans.slice_of(row, "test", rule),
             attributed=profile.exam.exam_attributed,
+            tf32=row.tf32,
         )
         for reader in READERS
         for title, source in ({OWN: OWN, OTHER: OTHER} | outputs).items()

@@ -9,6 +9,7 @@ from lib.data import lexicons
 from lib.data.lexicons import GloVe
 from lib.data.triplet import Triplet
 from lib.metrics import embeddings, generation
+from lib.models.hmd.switches import NamesModels
 from lib.models.selection import by_rank
 from lib.stages.corpus import Corpus
 from lib.stages.generating import SELECTIONS, Generate, identify
@@ -25,7 +26,7 @@ def sentence_ends(triplet: Triplet) -> list[str]:
     return by_rank([[" ".join(sentence.split()[-8:]) for sentence in closest]])
 
 
-class Judge(Stage):
+class Judge(Stage, NamesModels):
     """Scores a generator's output, or a trivial rule's. The record holds no text.
 
     `positions` has a row per selection, position and question; `pairs`, per selection and
@@ -35,6 +36,7 @@ class Judge(Stage):
     name: ClassVar = "metrics"
     version: ClassVar = 1
     needs_local: ClassVar = ("corpus",)
+    models: ClassVar = ("encoder",)
     outputs: Generate | Trivial
     corpus: Corpus
     meteor: bool = True

@@ -1,7 +1,7 @@
 """A trained HMD-Net at work on one question, for the walk-through."""
 
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,6 @@ from lib.errors import UserError
 from lib.experiments.distractor_plans import Run
 from lib.experiments.lab import Lab
 from lib.models.selection import by_jaccard
-from lib.stages.job import Job
 
 if TYPE_CHECKING:
     from lib.models.hmd.generator import Inspection
@@ -29,17 +28,20 @@ class Case(NamedTuple):
 
 def case(lab: Lab, run: Run, example: int) -> Case | None:
     """None unless the model's weights are here."""
+    from lib.models.generator import Generator
     from lib.models.hmd.generator import HmdGenerator
 
-    if not (record := lab.record(run.model)) or not record.has_local:
+    record, corpus = lab.record(run.model), lab.record(run.model.corpus)
+    if not (record and corpus and record.has_local):
         return None
     model, search = HmdGenerator.read(record.local()), run.outputs
-    job = cast(Job, lab)  # all that reading a corpus asks of a job is to find its record
-    train, test = (search.corpus.triplets(job, split) for split in ("train", "test"))
+    train, test = (search.corpus.read(corpus, split) for split in ("train", "test"))
     if example >= len(train):
         raise UserError(f"example can't be {example}: there are {len(train)} training questions.")
     some = [("Trained on", t) for t in train[:2]] + [("Held out", t) for t in test[:3]]
-    searched = model.write([triplet for _, triplet in some], search.beam, search.max_length)
+    searched = Generator(model).write(
+        [triplet for _, triplet in some], search.beam, search.max_length
+    )
     written = pd.DataFrame(
         {
             "": split,

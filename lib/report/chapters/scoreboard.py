@@ -72,5 +72,9 @@ def contributed(lab: Lab) -> pd.DataFrame:
     frames = []
     for name in sorted({"gpu", "paper"} - {lab.profile.name}):
         results = Lab.open(name, "read").only_published().results("main_table")
-        frames.append(results.query("~missing and seed.isna() and versus == ''").assign(ours=name + " profile"))
+        frames.append(
+            results.query("~missing and seed.isna() and versus == ''").assign(
+                ours=name + " profile"
+            )
+        )
     return pd.concat(frames)
