@@ -50,7 +50,8 @@ def test_records_give_the_scores_of_the_generators_own_output(store, system):
 
 
 def test_trivial_rows_publish_numbers_and_no_text(store):
-    copy, commonest = (done(store, plans.trivial(SMOKE, "sample", rule)) for rule in plans.TRIVIAL)
+    rules = "copy the answer", "commonest distractors"
+    copy, commonest = (done(store, plans.trivial(SMOKE, "sample", rule)) for rule in rules)
     assert (copy.summary["copies answer"], commonest.summary["copies answer"]) == (100, 0)
     assert corpus_scores(copy.table("pairs"))["duplicates"][0] == pytest.approx(66.67, abs=0.01)
     assert corpus_scores(commonest.table("pairs"))["duplicates"][0] == 0
@@ -141,11 +142,11 @@ def test_changing_the_beam_keeps_the_models():
 
 def test_the_paper_profile_gives_each_system_its_own_settings():
     setup = profiles.load("paper").distractors
-    found = [
+    settings = [
         (run.model.generator.width, run.model.schedule.steps, run.outputs.beam)
         for run in (plans.run(setup, "race-dg", name) for name in ("HMD-Net", "HSA", "EHMD+DHSA"))
     ]
-    assert found == [(700, 250_000, 10), (600, 45_000, 50), (700, 250_000, 50)]
+    assert settings == [(700, 250_000, 10), (600, 45_000, 50), (700, 250_000, 50)]
     assert profiles.load("paper", width=64).distractors.of("HSA").width == 64
 
 
