@@ -93,11 +93,11 @@ def place():
     return "outside lib"
 
 
-def probing():
-    """Whether a new reader, not yet moved to its device, is finding out how to pad."""
-    return any(
-        frame.f_code.co_name == "_ignores_padding" for frame, _ in traceback.walk_stack(None)
-    )
+def meant_for_the_cpu():
+    """A new reader finds out how to pad before it moves, and `Frozen.words` averages pieces."""
+    frames = [frame.f_code for frame, _ in traceback.walk_stack(None)]
+    names = [code.co_name for code in frames if code.co_filename.startswith(LIB)]
+    return "_ignores_padding" in names or names[:1] == ["words"]
 
 
 def wait():
@@ -198,7 +198,7 @@ def run(op, args, kwargs):
     source, target = any(type(x) is OnGpu for x in tensors), kwargs.get("device")
     to_gpu = target.type == "sim" if target else source
     if not source and not to_gpu:
-        if name in PRODUCTS and not probing():
+        if name in PRODUCTS and not meant_for_the_cpu():
             for meter in meters:
                 meter.host_places[place()] += 1
         return op(*args, **kwargs)
