@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
-    field_validator,
 )
 
 from lib.config import Config, Function
@@ -36,6 +36,17 @@ class Variant(Config):
     method: Function | None = None
 
 
+def _by_name(given: Any) -> Any:
+    """Variants are written as a mapping from each one's name to its settings."""
+    if not isinstance(given, dict):
+        return given
+    if taken := given.keys() & {"baseline", "retrained", *get_args(Control)}:
+        raise ValueError(f"{min(taken)!r} is already a system. Give the variant another name")
+    if not all(isinstance(own, dict) for own in given.values()):
+        raise ValueError("give each variant its settings, as in {mine: {penalty: margin}}")
+    return [{"name": str(name), **own} for name, own in given.items()]
+
+
 class ReaderSetup(ReaderSettings):
     """A reader's settings, with those of its training and the slices that it sees."""
 
@@ -49,7 +60,7 @@ class ReaderSetup(ReaderSettings):
     alpha: NonNegativeFloat | None  # with None, only the baseline is trained
     penalty: Function = "paper"
     method: Function = "erasure"
-    variants: tuple[Variant, ...] = ()
+    variants: Annotated[tuple[Variant, ...], BeforeValidator(_by_name)] = ()
     alphas: tuple[NonNegativeFloat, ...] = ()  # compared on dev, with the first seed
     seeds: Seeds = (0,)
     controls: tuple[Control, ...] = ()
@@ -59,16 +70,6 @@ class ReaderSetup(ReaderSettings):
     revisit: PositiveInt | None = None  # training samples attributed, where training needs none
     log_dev: bool = False  # whether training logs the accuracy on dev
     demonstration: bool = False  # shown, but it decides no verdict
-
-    @field_validator("variants", mode="before")
-    @classmethod
-    def _by_name(cls, given: Any) -> Any:
-        """Variants are written as a mapping from each one's name to its settings."""
-        if not isinstance(given, dict):
-            return given
-        if taken := given.keys() & {"baseline", "retrained", *get_args(Control)}:
-            raise ValueError(f"{min(taken)!r} is already a system. Give the variant another name")
-        return [{"name": str(name), **own} for name, own in given.items()]
 
     @property
     def systems(self) -> tuple[str, ...]:

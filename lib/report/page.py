@@ -206,9 +206,7 @@ class Chapter:
         command = self.command()
         saved = f" Save your functions in `{UNSAVED}.py` first." * (f"{UNSAVED}:" in command)
         _code("bash", f"{command} -p mode fresh\n")
-        say(
-            f"Leave out `-p mode fresh` to reuse the records that exist and compute only the rest.{saved}"
-        )
+        say(f"Without `-p mode fresh`, it computes only the records that are missing.{saved}")
 
     def _changes(self) -> dict[str, str]:
         """What the parameters change, as one would type it."""

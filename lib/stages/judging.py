@@ -20,7 +20,7 @@ Trivial = Literal["copy the answer", "commonest distractors", "ends of close sen
 
 
 def sentence_ends(triplet: Triplet) -> list[str]:
-    """The last eight tokens of the three sentences with the highest Jaccard index with the question."""
+    """The last eight tokens of the three sentences closest to the question, by Jaccard index."""
     question, sentences = triplet.question.lower(), map(str.lower, triplet.sentences)
     closest = sorted(sentences, key=lambda sentence: -generation.jaccard(sentence, question))
     return by_rank([[" ".join(sentence.split()[-8:]) for sentence in closest]])

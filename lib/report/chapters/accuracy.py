@@ -49,8 +49,9 @@ def headline_gains(lab: Lab) -> str:
         if (estimate := gain(lab, setup))
     ]
     return (
-        f"The mean gain is that of test accuracy (F1a on dev for MultiRC), over: {'; '.join(gains)}. "
-        "The paper's figure is the same mean, for whichever of its encoders is nearer to ours."
+        "The mean gain is that of test accuracy (F1a on dev for MultiRC), over: "
+        f"{'; '.join(gains)}. The paper's figure is the same mean, for whichever of its encoders "
+        "is nearer to ours."
     ) * bool(gains)
 
 
