@@ -98,7 +98,7 @@ class Columns:
 
     def unused(self) -> list[str]:
         """The columns that have no role."""
-        known = {*self.chosen.values(), *self.taken, *USUAL["options"], *USUAL["answer"]}
+        known = {*self.chosen.values(), *self.taken, *USUAL["options"], "answer"}
         names = (name for name in self.header if name not in known)
         return [
             name for name in names if not (_LETTERED.fullmatch(name) or _NUMBERED.fullmatch(name))
@@ -109,6 +109,8 @@ class Columns:
         names = self.names("options")
         if "options" in self.named and len(names) != 1:
             return self._from(row, names)
+        if "a" in self.named:
+            names = []
         if "options" in self.named or not values.filled(row.get("a")):
             lists = (row[name] for name in names if values.filled(row.get(name)))
         else:  # beside lettered columns, `choice` is more likely what someone chose

@@ -14,7 +14,7 @@ from string import ascii_uppercase as LETTERS
 from typing import Any
 
 from lib.data import answers, layouts, sheets, values
-from lib.data.columns import Columns, Named, Row, Unclear
+from lib.data.columns import USUAL, Columns, Named, Row, Unclear
 from lib.data.question import MAX_OPTIONS, Question, check
 from lib.errors import UserError
 from lib.progress import say
@@ -51,11 +51,12 @@ def read(
     if not any(question.options for question in questions) and known.header:
         _require_options(rows, known, min_options)
     questions = _answered(rows, questions, known, count_from, min_options)
-    for (place, _), question in zip(rows, questions, strict=True):
-        check(question, min_options, place)
+    for (place, _), q, above in zip(rows, questions, [None, *questions], strict=False):
+        again = above and above.paragraphs is q.paragraphs  # check a long passage only once
+        check(replace(q, paragraphs=("checked",)) if again else q, min_options, place)
     if not any(question.correct for question in questions):
         near = any(re.search("answer|correct", name) for name in known.unused())
-        if near and not {"answer"} & {*known.header, *known.named}:
+        if near and "answer" not in known.named and known.header.keys().isdisjoint(USUAL["answer"]):
             fault = f"{path}: no column is called 'answer'. {known.listed()}"
             raise Unclear.column(fault, "Rename the one that holds the answers", "answer")
         say(f"{path} has no answers." + f" {known.listed()}" * bool(known.unused()))
@@ -139,8 +140,8 @@ def _lines(passage: str) -> tuple[str, ...]:
 def _require_options(rows: list[layouts.Placed], known: Columns, min_options: int) -> None:
     """A file without options is refused, unless its answers are texts that may stand alone."""
     given = {str(known.get(row, "answer")) for _, row in rows}
-    lettered = given <= set("ABCDE") and known.unused() and "options" not in known.named
-    if min_options > 1 or lettered:
+    spare = len(known.header) > len(known.chosen) and "options" not in known.named
+    if min_options > 1 or (spare and given <= set("ABCDE")):
         fault = f"{rows[0][0]}: a question needs 2 to 26 options, and this has 0. {known.listed()}"
         raise Unclear.column(fault, "Call the options' columns A, B and so on", "options")
 
@@ -154,7 +155,7 @@ def _answered(
 ) -> list[Question]:
     """The questions with their answers, each of which is read in the light of all the others."""
     given: list[dict[str, answers.Meanings]] = []
-    numbers = known.chosen.get("answer") in ("label", "key")  # those seldom hold an option's text
+    numbers = vague = known.chosen.get("answer") in ("label", "key")
     for (place, row), question in zip(rows, questions, strict=True):
         with _at(place):
             parts = _parts(known.get(row, "answer"), question) if isinstance(row, dict) else []
@@ -162,14 +163,15 @@ def _answered(
             given.append({text: answers.meanings(text, question.options) for text in texts})
         numbers |= any(isinstance(part, values.Number | int | float) for part in parts)
     meant = [meanings for parts in given for meanings in parts.values()]
-    named = known.chosen.get("answer") in ("answer", "correct_answer", *known.taken)
-    if not (named or any(meant)) and any(question.options for question in questions):
-        return questions  # a `label` or `key` of some other kind
+    if vague and "answer" not in known.named and not any(meant):
+        del known.chosen["answer"]  # a label or a key of some other kind
+        return questions
     styles = answers.styles(meant, numbers, known.first_number)
-    if count_from is None and styles != answers.styles(meant, True, known.first_number):
+    if count_from is None and (answers.styles(meant, True, None) - styles) & {0, 1}:
+        how = "the options' text" if "text" in styles else f"counted from {known.first_number}"
         say(
-            f"{rows[0][0]}: the answers are read as the options' text. If they are positions, "
-            "write them as letters, or give --count-from (in Python, count_from=)."
+            f"{rows[0][0]}: the answers are read as {how}. If that is wrong, write them as "
+            "letters, or give --count-from (in Python, count_from=)."
         )
 
     answered = []

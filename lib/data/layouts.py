@@ -49,9 +49,13 @@ def rows(path: Path, columns: Columns) -> list[Placed]:
 def _sheet(path: Path, columns: Columns, any_suffix: bool) -> list[Placed]:
     wanted = [columns.names("passage"), columns.names("question")]
     start, header, cells = sheets.read_table(path, wanted, columns.names("answer"))
+    if not any(header):
+        raise UserError(
+            f"{path}: there are no questions in it, and no header in its first "
+            f"{sheets.HEADER_WITHIN} rows. Start it with one, and add a row for each question."
+        )
     try:
-        if any(header):
-            columns.require(f"{path}, row {start}", header)
+        columns.require(f"{path}, row {start}", header)
     except Unclear as error:
         if any_suffix and sum(map(bool, header)) < 3:
             raise UserError(f"{path}: this is not a table with a header. {_READABLE}") from error
@@ -64,10 +68,11 @@ def _sheet(path: Path, columns: Columns, any_suffix: bool) -> list[Placed]:
 def _typed_once(path: Path, placed: list[Placed], columns: Columns) -> list[Placed]:
     """An empty or merged passage cell stands for the one above, which may have its own row."""
     name, passage, kept, copied = columns.chosen.get("passage", ""), "", [], 0
+    idle = {name, columns.chosen.get("id"), *columns.unused()}
     for (place, row), (_, below) in zip(placed, [*placed[1:], ("", {name: "end"})], strict=False):
         copied += bool(passage and not row.get(name))
         passage = row.get(name) or passage
-        asks = columns.get(row, "question") or columns.get(row, "answer") or row.get("a")
+        asks = any(cell for key, cell in row.items() if key not in idle)
         if asks or not row.get(name) or below.get(name):
             kept.append((place, row | {name: passage}))
     if copied:

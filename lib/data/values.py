@@ -20,18 +20,19 @@ JSON = json.JSONDecoder(
 
 # How Python and NumPy print a list. NumPy leaves out the commas, so that reading the whole as
 # Python would join the items into one.
-_QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
-_ITEM = re.compile(rf"({_QUOTED})|(-?\d[\d.e+-]*+)")
-_ITEMS = rf"\s*+(?:(?:{_ITEM.pattern}|np\.str_\({_QUOTED}\))(?:,\s*+|\s++|(?=[])])))*+"
+_QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
+_ITEM = re.compile(rf"({_QUOTED})|(-?\d[\d.e+-]*)")
+_ITEMS = rf"\s*(?:(?:{_ITEM.pattern}|np\.str_\({_QUOTED}\))(?:,\s*|\s+|(?=[])])))*"
 _PRINTED = re.compile(rf"\[{_ITEMS}\]|\({_ITEMS}\)|array\(\[{_ITEMS}\],\s*dtype=(?P<type>\S+)\)")
 
 
 def text(value: Any, name: str) -> str:
     """A value as it was typed, without spaces around it. An empty cell is ""."""
-    if isinstance(value, list | dict):
+    if isinstance(value, list | tuple | dict):
         raise ValueError(f"the {name} is a list or an object. Make it text.")
-    if isinstance(value, bool | bytes):
-        value = value.decode() if isinstance(value, bytes) else json.dumps(value)
+    if isinstance(value, bytes):
+        value = value.decode(errors="surrogateescape")  # `check` refuses what isn't UTF-8
+    value = json.dumps(value) if isinstance(value, bool) else value
     value = "" if value is None or value != value else str(value)  # pandas leaves NaN
     return value.replace("\N{NO-BREAK SPACE}", " ").replace("\0", "").strip()
 

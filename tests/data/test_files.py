@@ -161,7 +161,7 @@ AWKWARD = [
 ]
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl"])
+@pytest.mark.parametrize("suffix", data.FORMATS)
 def test_what_is_written_reads_back(tmp_path, suffix):
     data.write(tmp_path / f"new/q{suffix}", AWKWARD)
     assert data.read(tmp_path / f"new/q{suffix}") == AWKWARD
