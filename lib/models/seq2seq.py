@@ -60,6 +60,10 @@ class PretrainedGenerator(nn.Module):
         ids, mask = (
             send(inputs[name], self.model.device) for name in ("input_ids", "attention_mask")
         )
+        if (
+            self.model.config.model_type == "t5"
+        ):  # Transformers waits for a GPU to inspect a 2-D one
+            mask = (1.0 - mask[:, None, None]) * torch.finfo(torch.float32).min
         return self.model.get_encoder()(input_ids=ids, attention_mask=mask)[0], mask
 
     def forward(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:

@@ -205,6 +205,6 @@ class Annotate(Stage, NamesModels):
         known: MutableMapping[str, Any] = {} if self.kind == "tags" else OnDisk(job.scratch)
         path = job.record(self).local() / "texts.parquet"
         with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as table:
-            for some in table.iter_batches(256, use_threads=False):
+            for some in table.iter_batches(64, use_threads=False):
                 known.update(zip(*some.to_pydict().values(), strict=True))
         return known

@@ -4,6 +4,7 @@ A CPU wants small pieces of work with little padding. A GPU wants few operations
 """
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,11 +27,8 @@ def on_gpu(x: Tensor) -> bool:
 
 
 def _product_type(x: Tensor) -> torch.dtype:
-    return (
-        torch.get_autocast_dtype(x.device.type)
-        if torch.is_autocast_enabled(x.device.type)
-        else x.dtype
-    )
+    device = x.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
 
 
 # Reading texts that lie end to end
@@ -81,7 +79,7 @@ class BiLSTM(nn.Module):
             right, left = (route.read(lstm, x) for route, lstm in zip(routes, lstms, strict=True))
             finals.append(torch.cat([right[last], left[first]], -1))
             x = torch.cat([right, left], -1)
-        return x, torch.stack(finals)
+        return x.to(_product_type(x)) if on_gpu(x) else x, torch.stack(finals)
 
 
 class _Route:
@@ -110,6 +108,14 @@ class _Route:
         return torch.cat(states).index_select(0, self.visit)
 
 
+def each(function: Callable[[Tensor], Any], texts: list[Tensor]) -> Iterator[Any]:
+    """`map`, for a function that treats each token of [B, tokens, H] alone. One call on a GPU."""
+    if not on_gpu(texts[0]):
+        return map(function, texts)
+    lengths = [text.shape[1] for text in texts]
+    return zip(*(part.split(lengths, 1) for part in function(torch.cat(texts, 1))), strict=True)
+
+
 # One copy of an article for all its rows
 
 
@@ -133,7 +139,7 @@ class Seating:
         seats = len(matrices) * self.width
         table = matrices.new_zeros(seats, *rows.shape[1:])
         table.index_copy_(0, self.seat, rows.to(table.dtype))
-        product = table.view(len(matrices), -1, rows.shape[2]) @ matrices
+        product = torch.bmm(table.view(len(matrices), -1, rows.shape[2]), matrices)
         return product.view(seats, rows.shape[1], -1).index_select(0, self.seat)
 
 
@@ -320,7 +326,7 @@ class _WeightGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        return gradient, torch.cat(context.inputs, 1).mT @ gradient, None
+        return gradient, torch.bmm(torch.cat(context.inputs, 1).mT, gradient), None
 
 
 # The vocabulary projection and its loss, which are most of a step's arithmetic

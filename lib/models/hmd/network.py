@@ -79,10 +79,11 @@ class Matcher(nn.Module):
             if self.switches.cross_evidence:
                 seekers["qa"] = (a, softsel(Q, A, f(A), real_a)[0], real_q)  # SoftSel(Q, A)
                 seekers["aq"] = (a, softsel(A, Q, f(Q), real_q)[0], real_a)  # SoftSel(A, Q)
-            fP, seating, views = f(P), Seating.of(article, P.device), []
-            real = real[send(article, P.device)]
-            for name, (u, X, real_x) in seekers.items():
-                E, weights[name] = softsel(X, P, fP, real, seating)  # E = SoftSel(X, P*)
+            P_star = P, f(P), real[send(article, P.device)], Seating.of(article, P.device)
+            texts, views = [X for _, X, _ in seekers.values()], []
+            evidence = fast.each(lambda X: softsel(X, *P_star), texts)  # E = SoftSel(X, P*)
+            for name, (u, _, real_x) in seekers.items():
+                E, weights[name] = next(evidence)
                 views.append(gate(u, mean(E, real_x), mix, self.g))  # q_F, a_F, qa_F, aq_F
         matched = f(torch.stack(views, 1)).float()
         m = matching_score(s, matched[:, 0], matched[:, 1:], self.switches.variant)

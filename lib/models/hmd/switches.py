@@ -1,11 +1,14 @@
 """A generator's settings, and the ten systems and six ablations among them. No torch."""
 
+from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
 from lib.config import Config
 from lib.data.lexicons import GloVe
+from lib.errors import UserError
 from lib.models.settings import model_identity
 
 Variant = Literal["slides", "released"]
@@ -116,6 +119,9 @@ def switches(name: str, variant: Variant = "slides") -> Switches:
 def named(name: str, **settings: Any) -> HmdSettings | Pretrained:
     """The settings of a system or ablation by name, or else of the pretrained model so called."""
     if name not in SYSTEMS | ABLATIONS:
+        upper = {known.upper(): known for known in SYSTEMS}
+        if (close := get_close_matches(name.upper(), upper, 1, 0.8)) and not Path(name).is_dir():
+            raise UserError(f"There is no system {name!r}. Did you mean {upper[close[0]]!r}?")
         return Pretrained(name=T5_BASE if name == "T5" else name, **settings)
     chosen = switches(name, settings.pop("variant", "slides"))
     return HmdSettings(switches=chosen, **{"annotator": ANNOTATORS.get(chosen.inputs)} | settings)

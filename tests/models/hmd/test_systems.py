@@ -1,7 +1,9 @@
 """What must hold for each of the ten systems and their ablations."""
 
+import json
 from dataclasses import replace
 from itertools import combinations, permutations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import torch
 from torch.testing import assert_close
 
 from lib import data
+from lib.data.triplet import Triplet
 from lib.errors import UserError
 from lib.models.generator import Generator, rows_of
 from lib.models.hmd.batch import END, UNKNOWN
@@ -159,6 +162,16 @@ def test_a_saved_generator_answers_new_questions_alike(build, tmp_path, system):
     written = Generator.load(tmp_path).candidates(questions, 3, 4)
     assert written == generator.candidates(questions, 3, 4)
     assert all(len(set(ranked)) == len(ranked) >= 2 for ranked in written)
+
+
+@pytest.mark.parametrize("system", ["Seq2Seq", "HCA", "HMD-Net+LF"])
+def test_weights_saved_by_the_release_give_what_they_gave(system):
+    """The folders and their NLLs were written by commit 9c5bb3b."""
+    folder = Path(__file__).with_name("released")
+    expected = json.loads((folder / "expected.json").read_bytes())[system]
+    generator = Generator.load(folder / system)
+    test = [Triplet.of(question) for question in data.load("sample", "test")[:4:3]]
+    assert generator.nll(rows_of(test)) == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_folder_without_weights_is_explained(tmp_path):
