@@ -162,6 +162,7 @@ def test_a_record_says_how_it_was_made(store):
     store().run([DEV])
     info = store().find(DEV).info
     assert Answers(**info["config"]) == DEV
+    assert info["input_code"] == [records.science_code()]
     assert info["inputs"] == {MODEL.key: store().find(MODEL).info["digest"]}
     manual = (records.bundled_book() / "book/manual/records.md").read_text(encoding="utf-8")
     assert [name for name in info if f"`{name}`" not in manual] == []

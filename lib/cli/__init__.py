@@ -38,6 +38,7 @@ for command in (
     book.init,
     experiments.run,
     experiments.status,
+    experiments.results,
     experiments.publish,
     tools.train,
     tools.models,
@@ -46,6 +47,7 @@ for command in (
     ratings.sheets,
     ratings.tally,
     checks.verify,
+    checks.vouch,
     checks.bench,
 ):
     app.command()(_ending()(command))

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lib.cli.experiments import AsJson, Changes, ProfileName, open_lab
-from lib.errors import UserError
+from lib.cli.experiments import AsJson, Changes, Own, ProfileName, open_lab
 
 DIFFERENT = 3  # 1 is an error, and 2 a misused command
 
@@ -23,10 +22,10 @@ def verify(
     from lib.stages.store import Store
 
     if key is None:
-        found = checking.candidates(Store(), chain)
-        for record, seconds in found:
+        costs = checking.candidates(Store(), chain)
+        for record, seconds in costs:
             print(f"{record.info['key']}  {seconds / 60:6.1f} min  {record.info['about']}")
-        print(f"{len(found)} published records, with the minutes that they and their models took.")
+        print(f"{len(costs)} published records, with the minutes that they and their models took.")
         return
     report = checking.verify(key, Store(), chain, tolerance)
     print(f"{key}: {report.verdict}" + f" (tolerance {tolerance:g})" * bool(report.deviations))
@@ -40,6 +39,21 @@ def verify(
         raise typer.Exit(DIFFERENT)
 
 
+def vouch(
+    code: Annotated[
+        str | None, typer.Argument(metavar="[HASH]", help="By default, that of lib as it is now.")
+    ] = None,
+) -> None:
+    """Declare that an edit to the science code changes no number, so that its records count."""
+    from lib import records
+
+    code = code or records.science_code()
+    if records.vouch(code):
+        print(f"Added {code} to {records.published_folder() / records.CHECKED}")
+    else:
+        print(f"{code} already counts as the paper's method.")
+
+
 def bench(
     profile: ProfileName = "cpu",
     changes: Changes = None,
@@ -47,18 +61,19 @@ def bench(
     rounds: Annotated[int, typer.Option(min=1, help="How often each side runs.")] = 3,
     publish: Annotated[bool, typer.Option("--publish", help="Copy it into the book.")] = False,
     as_json: AsJson = False,
+    own: Own = False,
 ) -> None:
     """Time training and attribution beside their peers. Run it on an idle machine."""
     import lib.tools.bench.peers  # noqa: F401  (so that a missing extra shows before any work)
-    from lib import records
+    from lib.stages import publishing
     from lib.tools.bench import HEADLINES, Bench, results
 
-    if publish and profile == "smoke":
-        raise UserError("The smoke profile is never a result, so it can't be published.")
     lab = open_lab(profile, changes)
-    record = lab.store.redo(Bench.of(lab.profile, questions, rounds))
     if publish:
-        records.publish(record, records.published_folder())
+        lab.check_publishable()
+    record = lab.store.redo(stage := Bench.of(lab.profile, questions, rounds))
+    if publish:
+        publishing.publish([(stage, record)], own)
     table = results(record).set_index("name")
     if as_json:
         print(json.dumps({name: round(table.at[name, "ratio"], 3) for name in HEADLINES}))

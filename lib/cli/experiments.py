@@ -1,6 +1,7 @@
 """Commands that compute, list and publish records."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,6 +18,10 @@ Changes = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as small=true."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Own = Annotated[
+    bool,
+    typer.Option("--own-data", help="Also publish what your own data, model or function made."),
+]
 
 
 def open_lab(profile: str, changes: list[str] | None, mode: str = "read") -> "Lab":
@@ -72,14 +77,63 @@ def status(
         print(json.dumps(rows, indent=1))
         return
     for row in rows:
-        print(f"{row['source'] or 'missing':9}  {row['key']}  {row['about']}")
+        state = "damaged" if row["damage"] else "edited" if row["edited"] else row["source"]
+        print(f"{state or 'missing':9}  {row['key']}  {row['about']}")
     print(f"{sum(row['done'] for row in rows)} of {len(rows)} stages are done.")
-    if not all(row["done"] for row in rows):
-        print(lab.forecast(plan(lab.profile, experiments or [])))
+    stages = plan(lab.profile, experiments or [])
+    if lab.store.missing(stages):
+        print(lab.forecast(stages))
+    for note in (*filter(None, (row["damage"] for row in rows)), *lab.code_notes(stages)):
+        print(note)
+
+
+def results(
+    experiment: Annotated[str, typer.Argument(help="A chapter's name.")],
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .csv, .parquet or .tex file.")
+    ] = None,
+    profile: ProfileName = "cpu",
+    changes: Changes = None,
+) -> None:
+    """Write an experiment's numbers to a file, or print them as CSV. It computes nothing."""
+    from lib.cli.outputs import writable
+    from lib.experiments import plan
+    from lib.progress import say
+    from lib.report import export
+    from lib.stages import publishing
+
+    lab = open_lab(profile, changes)
+    stages = plan(lab.profile, [experiment])
+    if output:
+        inputs = [path for stage in stages for path in publishing.paths(stage)]
+        output = writable(output, export.SUFFIXES, inputs)
+    frame = lab.results(experiment)
+    if output:
+        changed = ", ".join(f"{name}={text}" for name, text in lab.written_changes().items())
+        source = f"The experiment {experiment}, under the {Path(profile).name} profile"
+        source += f" with {changed}" * bool(changed)
+        source += ", which is not a result" * (profile == "smoke" or lab.profile.small)
+        export.write(frame, output, " ".join([f"{source}.", *lab.notes()]))
+        print(f"{len(frame):,} rows are in {output}")
+    else:
+        print(frame.to_csv(index=False), end="")
+    if missing := lab.store.missing(stages):
+        say(
+            f"Not run: {len(missing)} of the stages behind these numbers. The column `missing` "
+            f"marks the rows that wait for them. To compute them: {lab.command(experiment)}"
+        )
+    for note in lab.notes():
+        say(note)
 
 
 def publish(
-    experiments: Experiments = None, profile: ProfileName = "cpu", changes: Changes = None
+    experiments: Experiments = None,
+    profile: ProfileName = "cpu",
+    changes: Changes = None,
+    own: Own = False,
 ) -> None:
     """Copy a profile's local records into the book, without weights or benchmark text."""
-    print(f"Records published: {open_lab(profile, changes).publish(*experiments or [])}")
+    lab = open_lab(profile, changes)
+    print(f"Records published: {lab.publish(*experiments or [], own=own)}")
+    if lab.store.ignored(stages := lab.stages(*experiments or [])):
+        print(*lab.code_notes(stages), sep="\n")

@@ -3,8 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from importlib import import_module
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import pandas as pd
@@ -15,11 +14,11 @@ from lib.errors import UserError
 from lib.profiles import Profile
 from lib.progress import say
 from lib.records import Record
-from lib.stages import forecast
+from lib.stages import forecast, publishing
 from lib.stages.stage import Stage, with_inputs
 from lib.stages.store import Mode, Store
 
-CHECKED = "checked-code.txt"  # the science code for which the published records still hold
+CHECKED = records.CHECKED
 LONG = 15 * 60  # seconds, beyond which a forecast names the cheaper ways
 UNSAVED = "my_idea"  # the module that a command names for a function typed in a notebook
 
@@ -50,6 +49,11 @@ class Lab:
         loaded = profiles.load(profile, **changes)
         checked = profiles.coerce("mode", mode, Mode)
         return cls(loaded, Store(runtime=loaded.runtime), checked, changes)
+
+    def only_published(self) -> Self:
+        """A lab that reads the same profile from the book's records alone."""
+        store = replace(self.store, local=records.published_folder() / "none", since=0.0)
+        return type(self)(self.profile, store, "read", self.changes)
 
     def run(self, *names: str, minutes: float | None = None) -> list[Stage]:
         """Bring experiments (by default all) up to date, as the mode says. Returns what remains."""
@@ -82,6 +86,12 @@ class Lab:
         """Compute stages as the mode says, after a forecast. Returns what remains."""
         stages, announced = list(stages), self.store.announced
         self._forget()
+        if self.mode != "fresh":
+            for note in self.code_notes(stages):
+                say(f"Note: {note}")
+        if self.mode == "compute":
+            for record in filter(None, map(self.store.find, with_inputs(stages))):
+                record.check(weights=False)
         if self.mode != "read":
             text = self.forecast(stages)
             if self.store.announced not in ([], announced):
@@ -90,11 +100,18 @@ class Lab:
 
     def results(self, experiment: str, **options: Any) -> pd.DataFrame:
         """An experiment's numbers, a row for each, from the records that exist."""
-        return _results().frame(self, experiment, **options)
+        from lib.experiments import results  # which takes SciPy, as `status` need not
+
+        frame = results.frame(self, experiment, **options)
+        if self.notes():
+            frame["flag"] = (frame["flag"].fillna("") + "; edited code").str.removeprefix("; ")
+        return frame
 
     def curves(self, experiment: str) -> pd.DataFrame:
         """The training logs of an experiment's models."""
-        return _results().curves(self, experiment)
+        from lib.experiments import results
+
+        return results.curves(self, experiment)
 
     def record(self, stage: Stage) -> Record | None:
         """A stage's record, or None if it has not been run."""
@@ -140,7 +157,12 @@ class Lab:
         todo = {one.key for one in self.store.missing(experiments.plan(self.profile, names))}
         rows = []
         for stage in self.stages(*names):
-            record = self.record(stage)
+            record, damage = self.record(stage), None
+            try:
+                if record:
+                    record.check(weights=False)
+            except UserError as error:
+                record, damage = None, str(error)
             needed = not record or stage.key in todo
             rows.append(
                 {
@@ -148,6 +170,8 @@ class Lab:
                     "key": stage.key,
                     "done": bool(record),
                     "source": record and ("published" if record.published else "local"),
+                    "edited": bool(record and record.edits),
+                    "damage": damage,
                     "seconds": record and record.info["seconds"],
                     "estimated_seconds": round(self._seconds([stage]), 1) if needed else None,
                     "about": stage.describe(),
@@ -155,20 +179,46 @@ class Lab:
             )
         return rows
 
-    def publish(self, *names: str) -> int:
-        """Copy these experiments' local records into the book, and count them."""
+    def notes(self) -> list[str]:
+        """What a caption must say about the records read so far. Usually there is nothing."""
+        return _edited(self.used.values())
+
+    def code_notes(self, stages: Iterable[Stage]) -> list[str]:
+        """How any edit to the science code bears on these stages' records."""
+        stages = with_inputs(stages)
+        existing = [record for record in map(self.store.find, stages) if record]
+        notes = _edited(existing)
+        if ignored := self.store.ignored(stages):
+            edits = [code for record in ignored for code in record.edits]
+            notes.append(
+                f"{_records(len(ignored))} from {records.edited_code(edits)}, and "
+                f"{'are' if len(ignored) > 1 else 'is'} not used. If that edit changed no number, "
+                f"run `mcqbook vouch {edits[0]}`."
+            )
+        now = records.science_code()
+        if records.is_edited() and any(record.info["code"] != now for record in existing):
+            notes.append(
+                "The science code in lib has been edited since some of these records were made. "
+                'Mode "fresh" tries the edit. If it changes no number, run `mcqbook vouch`.'
+            )
+        return notes
+
+    def publish(self, *names: str, own: bool = False) -> int:
+        """Copy these experiments' local records into the book, and count them.
+
+        Those made from your own data, model or function are only published with `own`.
+        """
+        self.check_publishable()
+        self._forget()
+        pairs = [(stage, self.store.find(stage)) for stage in self.stages(*names)]
+        return publishing.publish([(s, r) for s, r in pairs if r and not r.published], own)
+
+    def check_publishable(self) -> None:
+        """Fail if this lab's runs are not results."""
         if self.profile.name == "smoke":
             raise UserError("The smoke profile is never a result, so it can't be published.")
         if self.profile.small:
             raise UserError("A small run is a rehearsal, so it can't be published.")
-        folder, count = records.published_folder(), 0
-        for stage in self.stages(*names):
-            if (record := self.record(stage)) and not record.published:
-                target = folder / stage.folder_name
-                if not target.exists() or Record.open(target).info != record.info:
-                    records.publish(record, folder)
-                    count += 1
-        return count
 
     def _forget(self) -> None:
         """Drop what was read, so that no earlier run's result is shown as the coming one's."""
@@ -196,8 +246,14 @@ class Lab:
         return text
 
 
-def _results() -> Any:
-    return import_module("lib.experiments.results")  # which takes a Lab, and so imports this module
+def _edited(shown: Iterable[Record]) -> list[str]:
+    edits = [record.edits for record in shown if record.edits]
+    codes = [code for some in edits for code in some]
+    return [f"{_records(len(edits))} from {records.edited_code(codes)}."] if edits else []
+
+
+def _records(count: int) -> str:
+    return f"{count} records come" if count > 1 else "1 record comes"
 
 
 def _plain(value: Any) -> Any:

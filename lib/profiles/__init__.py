@@ -237,6 +237,7 @@ def _choose_readers(rows: tuple[ReaderSetup, ...], changes: dict[str, Any]) -> l
         data.fingerprint(name, "train")  # fails now if there is no such dataset or file
         # Other data takes the first row's settings, whole, and without its extra runs.
         extra = {"train", "score", "attribute", "revisit", "alphas", "controls"}
+        extra |= {"variants", "demonstration"}
         for row in rows:
             if (row.dataset, row.encoder) == (rows[0].dataset, rows[0].encoder):
                 kept = {key: value for key, value in row if key not in extra}

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -234,6 +234,11 @@ def _split(dataset: str, split: str) -> pd.DataFrame:
     """Each sample's size: from a benchmark's published measures, or from a file's words."""
     if dataset in data.BENCHMARKS:
         return _measured(records.published_folder(), dataset, split)
+    return _counted(data.dataset(dataset), split)
+
+
+@lru_cache(maxsize=16)
+def _counted(dataset: data.Dataset, split: str) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "option": -1,
@@ -241,7 +246,7 @@ def _split(dataset: str, split: str) -> pd.DataFrame:
             "paragraphs": len(q.paragraphs),
             "length": TOKENS_PER_WORD * len(" ".join([*q.paragraphs, q.text]).split()) + 10,
         }
-        for q in data.load(dataset, split)
+        for q in dataset.load(split)
     )
 
 

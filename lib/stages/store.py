@@ -1,11 +1,12 @@
 """Finds the records of stages, and computes the ones that are missing."""
 
 import errno
+import json
 import math
 import shutil
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -18,7 +19,7 @@ from lib.devices import Runtime, hardware, is_main
 from lib.errors import Interrupted, UserError
 from lib.progress import say
 from lib.records import Record
-from lib.stages import forecast
+from lib.stages import forecast, publishing
 from lib.stages.job import Job, OutOfTime
 from lib.stages.stage import Stage
 
@@ -27,7 +28,11 @@ Mode = Literal["compute", "fresh", "read"]
 
 @dataclass
 class Store:
-    """Local records, which win, over published ones."""
+    """Local records, which win, over published ones.
+
+    Records of edited science code are used only while the code is edited, and never take the place
+    of one that the paper's method made. So undoing an edit brings back all that was there before.
+    """
 
     local: Path = field(default_factory=records.local_folder)
     published: Path | None = field(default_factory=records.published_folder)
@@ -39,10 +44,18 @@ class Store:
     def find(self, stage: Stage) -> Record | None:
         """The stage's record, unless it was made from other weights than its inputs now have."""
         for record in self._candidates(stage):
+            if record.edits and not records.is_edited():
+                continue
             inputs = [] if stage.trains else stage.inputs().values()
             if all(self._current(one, record.info["inputs"].get(one.key)) for one in inputs):
                 return record
         return None
+
+    def ignored(self, stages: Iterable[Stage]) -> list[Record]:
+        """The records of these stages that are not used, because edited science code made them."""
+        if records.is_edited():
+            return []
+        return [record for stage in stages for record in self._candidates(stage) if record.edits]
 
     def missing(self, stages: Iterable[Stage]) -> list[Stage]:
         """What must be computed to have `stages`, inputs first."""
@@ -81,6 +94,7 @@ class Store:
             planned = {stage.key for stage in todo}
             try:
                 if todo:
+                    records.check_science(imported_too=True)
                     if [stage.key for stage in todo] != self.announced:
                         say(forecast.describe(todo, self.runtime.device))
                     self.runtime.start()
@@ -107,36 +121,65 @@ class Store:
         """Compute one stage although it has a record, and only those inputs that are missing."""
         self._redone[stage.key] = time.time()
         self.run([stage])
-        return Record.open(self.local / stage.folder_name)
+        return next(self._candidates(stage))
 
     def _candidates(self, stage: Stage) -> Iterator[Record]:
-        """The stage's local record, then its published one, if they are recent enough."""
+        """The stage's local records, newest first, then its published one, if recent enough."""
         since = self._redone.get(stage.key, self.since)
-        for root in (self.local, self.published):
-            if root is None or not (root / stage.folder_name).is_dir():
-                continue
-            try:
-                record = Record.open(root / stage.folder_name, published=root != self.local)
-            except UserError:
-                if since:
-                    continue  # so `fresh` also replaces a record that can't be read
-                raise
-            if record.info["created"] >= since:
-                yield record
+        for root in filter(None, (self.local, self.published)):
+            opened = []
+            for folder in (root / stage.folder_name, root / records.EDITED / stage.folder_name):
+                try:
+                    if folder.is_dir():
+                        opened.append(Record.open(folder, published=root != self.local))
+                except UserError:
+                    if not since:  # `fresh` also replaces a record that can't be read
+                        raise
+            for record in sorted(opened, key=lambda one: -one.info["created"]):
+                if record.info["created"] >= since:
+                    yield self._traced(stage, record)
+
+    def _traced(self, stage: Stage, record: Record) -> Record:
+        """An older record doesn't name its inputs' code, so look at the inputs themselves."""
+        if "input_code" in record.info or record.folder.parent == records.published_folder():
+            return record
+        edits: set[str] = set()
+        for needed in stage.inputs().values():
+            used = record.info["inputs"].get(needed.key)
+            same = [one.edits for one in self._candidates(needed) if one.info["digest"] == used]
+            edits.update(min(same, key=len, default=[]))
+        return (
+            replace(record, info=record.info | {"input_code": sorted(edits)}) if edits else record
+        )
 
     def _current(self, needed: Stage, used: str | None) -> bool:
         """Whether an input still has the digest that was used, or has left no record to differ."""
-        if found := self.find(needed):
-            return found.info["digest"] == used
+        if record := self.find(needed):
+            return record.info["digest"] == used
         return not any(self._candidates(needed))
+
+    def _place(self, stage: Stage) -> Path:
+        """Where a new record goes. It replaces no record of the paper's method with one of edited
+        code, nor the other way round."""
+        usual, aside = (
+            self.local / stage.folder_name,
+            self.local / records.EDITED / stage.folder_name,
+        )
+        with suppress(UserError):
+            edited = bool(self._traced(stage, Record.open(usual)).edits)
+            if records.is_edited() and not edited:
+                return aside
+            if edited and not records.is_edited():
+                records.move(usual, aside)
+        return usual
 
     def _waits_for(self, stage: Stage) -> list[Stage]:
         """The inputs that are missing, or whose weights are needed and absent."""
         return [
             needed
             for name, needed in stage.inputs().items()
-            if (found := self.find(needed)) is None
-            or (name in stage.needs_local and not found.has_local)
+            if (record := self.find(needed)) is None
+            or (name in stage.needs_local and not record.has_local)
         ]
 
     def _marker(self, stages: list[Stage]) -> Path:
@@ -195,8 +238,9 @@ class Store:
         yield None, bool(todo)
 
     def _compute(self, stage: Stage, deadline: float) -> None:
-        records.provenance()  # as of now, in case the source is edited meanwhile
-        inputs = {one.key: found for one in stage.inputs().values() if (found := self.find(one))}
+        records.check_science(imported_too=False)
+        records.provenance()  # the commit as of now, in case it moves meanwhile
+        inputs = {one.key: record for one in stage.inputs().values() if (record := self.find(one))}
         used = {key: record.info["digest"] for key, record in inputs.items()}
         # Unfinished work is only taken up by the code, inputs and fresh run that began it.
         attempt = digest([used, records.science_code(), self.since])
@@ -205,13 +249,16 @@ class Store:
         job.state.wait_for_everyone()
         if is_main():
             seconds, processor = job.seconds()
+            codes = [[r.info["code"], *r.info.get("input_code", [])] for r in inputs.values()]
+            if publishing.own(stage):
+                (job.draft / records.PATHS).write_text(json.dumps(stage.settings()))
             info = {
                 "stage": stage.name,
                 "version": stage.version,
                 "key": stage.key,
-                "about": stage.describe(),
-                "config": stage.settings(),
+                **publishing.description(stage),
                 "inputs": used,
+                "input_code": sorted(set().union(*codes)),
                 "summary": output.summary,
                 "created": time.time(),
                 "seconds": round(seconds, 2),
@@ -219,7 +266,7 @@ class Store:
                 "tokens": int(output.summary.get("tokens", 0)),
                 "hardware": hardware(self.runtime),
             }
-            records.write(job.draft, self.local / stage.folder_name, output.tables, info)
+            records.write(job.draft, self._place(stage), output.tables, info)
             shutil.rmtree(job.scratch.parent)
 
 

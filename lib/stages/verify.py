@@ -1,7 +1,9 @@
 """Recomputes a record from scratch, and says how close the result is."""
 
+import json
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ import numpy as np
 
 from lib import records
 from lib.devices import Runtime
-from lib.errors import UserError
+from lib.errors import Interrupted, UserError
 from lib.records import Record
 from lib.stages.corpus import Annotate, Corpus
 from lib.stages.exam import Exam
@@ -50,14 +52,14 @@ class Report:
 
 def candidates(store: Store, chain: bool = False) -> list[tuple[Record, float]]:
     """Each published record with the seconds that verifying it took to make, cheapest first."""
-    source, found = Store(store.published or store.local, None), []
+    source, costs = Store(store.published or store.local, None), []
     for folder in source.local.glob("[a-z]*-*/"):
         record = Record.open(folder)
-        if record.info["stage"] in KINDS:
+        with suppress(UserError):  # a kind that can't be verified, or data that isn't here
             redone = _parts(_stage(record), source, chain)[0]
             made = [one.info["seconds"] for one in map(source.find, redone) if one]
-            found.append((record, sum(made)))
-    return sorted(found, key=lambda pair: (pair[1], pair[0].folder.name))
+            costs.append((record, sum(made)))
+    return sorted(costs, key=lambda pair: (pair[1], pair[0].folder.name))
 
 
 def verify(name: str, store: Store, chain: bool = False, tolerance: float = TOLERANCE) -> Report:
@@ -81,15 +83,20 @@ def verify(name: str, store: Store, chain: bool = False, tolerance: float = TOLE
         gradient_checkpointing=machine["gradient_checkpointing"],
     )
     redone, reused = _parts(stage, source, chain)
+    for one in redone:
+        one.check()
     with tempfile.TemporaryDirectory(prefix="mcqbook-verify-") as folder:
         scratch = Store(Path(folder), None, runtime)
         for given in reused:
             records.publish(given, scratch.local)
         torch.set_num_threads(machine["threads"])  # which decides the order of sums
         try:
-            again = [scratch.redo(one) for one in redone]
+            scratch.run(redone)
+        except KeyboardInterrupt:
+            raise Interrupted("Interrupted. No record has changed, and nothing is kept.") from None
         finally:
             torch.set_num_threads(threads)
+        again = [Record.open(scratch.local / one.folder_name) for one in redone]
         pairs = zip(map(source.find, redone), again, strict=True)
         hints = sorted({hint for old, new in pairs if old for hint in _hints(old, new)})
         return Report(compare(record, again[-1]), tolerance, _changed(record, again[-1]), hints)
@@ -97,15 +104,15 @@ def verify(name: str, store: Store, chain: bool = False, tolerance: float = TOLE
 
 def compare(old: Record, new: Record) -> dict[str, float]:
     """Each published column's and summary number's deviation, if it has any."""
-    found = {f"summary.{k}": _deviation([a], [b]) for k, (a, b) in _changed(old, new).items()}
+    gaps = {f"summary.{k}": _deviation([a], [b]) for k, (a, b) in _changed(old, new).items()}
     tables = [Path(file).stem for file in old.info["files"] if not file.startswith("local/")]
     for name in tables:
         before, after = old.table(name), new.table(name)
         for column in before:
-            found[f"{name}.{column}"] = _deviation(before[column], after.get(column, []))
+            gaps[f"{name}.{column}"] = _deviation(before[column], after.get(column, []))
     if not tables:
-        found["files"] = float(old.info["digest"] != new.info["digest"])
-    return {name: value for name, value in found.items() if value}
+        gaps["files"] = float(old.info["digest"] != new.info["digest"])
+    return {name: value for name, value in gaps.items() if value}
 
 
 def _deviation(before: Any, after: Any) -> float:
@@ -145,17 +152,25 @@ def _hints(old: Record, new: Record) -> Iterator[str]:
 
 def _locate(name: str, store: Store) -> Record:
     wanted = Path(name).name
-    for root in (store.published, store.local):
+    for root in (store.published, store.local, store.local / records.EDITED):
         for folder in root.glob("[a-z]*-*/") if root else []:
             if wanted in (folder.name, folder.name.rsplit("-", 1)[1]):
-                return Record.open(folder, published=root != store.local)
+                return Record.open(folder, published=root == store.published)
     raise UserError(f"There is no record {name!r}. `mcqbook verify` lists the published ones.")
 
 
 def _stage(record: Record) -> Stage:
     if record.info["stage"] not in KINDS:
         raise UserError(f"{record.folder.name} can't be verified. Choose among {', '.join(KINDS)}.")
-    return KINDS[record.info["stage"]].model_validate(record.info["config"])
+    paths = record.folder / records.PATHS
+    try:
+        config = json.loads(paths.read_bytes()) if paths.exists() else record.info["config"]
+        return KINDS[record.info["stage"]].model_validate(config)
+    except ValueError as error:
+        raise UserError(
+            f"{record.folder.name} has settings that this version can't read. Verify it at its "
+            f"own commit, {record.info['commit']}."
+        ) from error
 
 
 def _parts(stage: Stage, source: Store, chain: bool) -> tuple[list[Stage], list[Record]]:
@@ -173,4 +188,4 @@ def _parts(stage: Stage, source: Store, chain: bool) -> tuple[list[Stage], list[
         redone.setdefault(one.key, one)
 
     visit(stage)
-    return list(redone.values()), reused
+    return list(redone.values()), [one for one in reused if one.info["key"] not in redone]
