@@ -9,6 +9,7 @@ import typer
 
 from lib.cli import book, checks, experiments, ratings, tools
 from lib.errors import UserError
+from lib.tools.text import printable
 
 INTERRUPTED = 130  # the shell's status for Ctrl+C
 
@@ -20,7 +21,7 @@ def _ending() -> Iterator[None]:
         yield
         sys.stdout.flush()  # here, where Typer keeps a closed pipe quiet
     except UserError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}"))
     except KeyboardInterrupt as interrupt:
         print(str(interrupt) or "Interrupted.", file=sys.stderr)
         sys.exit(INTERRUPTED)

@@ -10,8 +10,18 @@ import typer
 from lib.cli.experiments import AsJson, Changes, ProfileName, open_lab
 from lib.cli.outputs import writable
 from lib.errors import UserError
+from lib.tools.text import line
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="Questions, as CSV or JSON Lines.")]
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="Questions, as CSV, .xlsx, Parquet or JSON Lines.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="ROLE=NAME", help="Name a column, such as passage=body."),
+]
+CountFrom = Annotated[
+    int | None, typer.Option(help="For answers given as positions: the first option's, 0 or 1.")
+]
 
 
 def train(
@@ -23,16 +33,18 @@ def train(
     from lib.devices import is_main
     from lib.tools import models
 
-    record = models.train(open_lab(profile, changes).profile, system)
+    lab = open_lab(profile, changes)
+    as_given = any(name.endswith("every_blank") for name in lab.changes)
+    record = models.train(lab.profile, system, as_given)
     if is_main():
-        print(record.folder.name)
+        print(models.name_of(record))
 
 
 def models() -> None:
     """List the trained readers and generators on this machine, newest first."""
     from lib.tools import models
 
-    rows = [f"{record.folder.name:26}  {models.about(record)}" for record in models.local()]
+    rows = [f"{models.name_of(one):26}  {line(models.about(one), 200)}" for one in models.local()]
     print("\n".join(rows) or "None yet. Try `mcqbook train reader` or `mcqbook train T5`.")
 
 
@@ -43,43 +55,55 @@ def explain(
     ],
     as_json: AsJson = False,
     output: Annotated[Path | None, typer.Option(help="Write a .html or .jsonl file.")] = None,
+    columns: Columns = None,
+    count_from: CountFrom = None,
+    sentences: Annotated[
+        bool, typer.Option(help="Split a passage of one paragraph into its sentences.")
+    ] = True,
+    method: Annotated[str, typer.Option(help="erasure, gradient or module:function.")] = "erasure",
 ) -> None:
     """Show a reader's answers, and the paragraphs that push it the wrong way."""
     from lib import data, progress
     from lib.data.sheets import write_text
     from lib.tools import explaining, models, reports
 
-    questions, output = data.read(file), output and writable(output, (".html", ".jsonl"), [file])
-    reader, found = models.reader(model), []
+    questions = data.read(file, columns=_roles(columns), count_from=count_from)
+    output = output and writable(output, (".html", ".jsonl"), [file])
+    reader, explained = models.reader(model), []
     with progress.bar("explain", len(questions)) as bar:
-        for one in explaining.explain(reader, questions):
-            found.append(one)
+        for one in explaining.explain(reader, questions, method, sentences):
+            explained.append(one)
             bar.update()
             if as_json:
                 bar.clear()
                 print(json.dumps(one.as_json()), flush=True)
     if output and output.suffix.lower() == ".html":
-        write_text(output, reports.html(found, file.name, model))
+        write_text(output, reports.html(explained, file.name, model, method))
     elif output:
-        write_text(output, "".join(json.dumps(one.as_json()) + "\n" for one in found))
+        write_text(output, "".join(json.dumps(one.as_json()) + "\n" for one in explained))
     elif not as_json:
-        print(*map(reports.text, reports.ranked(found)), sep="\n\n", end="\n\n", flush=True)
-    progress.say(reports.summary(found) + f" Wrote {output}." * bool(output))
+        print(*map(reports.text, reports.ranked(explained)), sep="\n\n", end="\n\n", flush=True)
+    progress.say(reports.summary(explained) + f" Wrote {output}." * bool(output))
 
 
 def distract(
     file: File,
     model: Annotated[str, typer.Option(help="A generator in `mcqbook models`.")],
     as_json: AsJson = False,
-    output: Annotated[Path | None, typer.Option(help="Write a .csv, .tsv or .jsonl file.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="Write a .csv, .tsv, .xlsx, .parquet or .jsonl file.")
+    ] = None,
+    columns: Columns = None,
+    count_from: CountFrom = None,
 ) -> None:
     """Write three wrong options for each question."""
     from lib import data
     from lib.tools import distracting, models
-    from lib.tools.reports import line
 
-    questions = data.read(file, 1)
-    output = output and writable(output, (".csv", ".tsv", ".jsonl"), [file])
+    questions = data.read(file, 1, columns=_roles(columns), count_from=count_from)
+    output = output and writable(output, data.FORMATS, [file])
+    if not any(question.correct for question in questions):
+        raise UserError("No question got a distractor, since none has an answer. Fill them in.")
     written, notes = [], []
     for q, wrong in zip(
         questions, distracting.distract(models.generator(model), questions), strict=True
@@ -99,4 +123,15 @@ def distract(
         notes.append(f"Wrote {len(written):,} of {len(questions):,} questions to {output}.")
     sys.stderr.writelines(f"{note}\n" for note in notes)
     if not written:
-        raise UserError("No question got a distractor. Fill in the answers, or try another model.")
+        raise UserError("No question got a distractor. Try another model.")
+
+
+def _roles(columns: list[str] | None) -> dict[str, str]:
+    """The columns' names by role, from `--column`."""
+    roles = {}
+    for column in columns or []:
+        role, equals, name = map(str.strip, column.partition("="))
+        if not equals or role in roles:
+            raise UserError(f"--column takes ROLE=NAME, once for each role, not {column!r}.")
+        roles[role] = name
+    return roles

@@ -2,13 +2,13 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from lib.data import Question
 from lib.data.triplet import tokenise
 from lib.metrics.generation import jaccard, same_words
 from lib.models.selection import MAX_OVERLAP
+from lib.tools.text import printable
 
 if TYPE_CHECKING:
     from lib.models.generator import Generator
@@ -24,12 +24,12 @@ def distract(generator: "Generator", questions: Sequence[Question]) -> Iterator[
     answer."""
     for start in range(0, len(questions), CHUNK):
         chunk = questions[start : start + CHUNK]
-        found: dict[Question, list[str]] = {question: [] for question in chunk}
+        wrong: dict[Question, list[str]] = {question: [] for question in chunk}
         for beam in BEAMS:
-            short = [q for q in found if q.correct and len(found[q]) < WANTED]
+            short = [q for q in wrong if q.correct and len(wrong[q]) < WANTED]
             for q, more in zip(short, generator.candidates(short, beam, MAX_LENGTH), strict=True):
-                found[q] = choose(found[q] + more, answers(q))
-        yield from (found[question] for question in chunk)
+                wrong[q] = choose(wrong[q] + more, answers(q))
+        yield from (wrong[question] for question in chunk)
 
 
 def answers(question: Question) -> list[str]:
@@ -57,9 +57,14 @@ def _ended(text: str, stop: bool) -> str:
 
 
 def with_distractors(question: Question, distractors: Sequence[str]) -> Question:
-    """The question with these as its wrong options, shuffled by its id and text alone."""
+    """The question with these as its wrong options, shuffled by its id and text alone.
+
+    It is fit for a spreadsheet: control characters become spaces.
+    """
     right = answers(question)
     options = [*right, *distractors]
     random.Random(f"{question.id} {question.text}").shuffle(options)
     correct = tuple(j for j, option in enumerate(options) if option in right)
-    return replace(question, options=tuple(options), correct=correct)
+    name, text = printable(question.id), printable(question.text)
+    paragraphs, shown = (tuple(map(printable, texts)) for texts in (question.paragraphs, options))
+    return Question(name, paragraphs, text, shown, correct, question.multiple)

@@ -1,20 +1,22 @@
 """A reader's answers to any questions, and the paragraphs that push it the wrong way."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lib import attribution
-from lib.data import Question
+from lib import attribution, functions
+from lib.data import Question, by_sentence
+from lib.devices import within_memory
 from lib.errors import UserError
 from lib.models.inputs import RIGHT, WRONG
 
 if TYPE_CHECKING:
     from lib.models.reader import Reader
 
-CHUNK = 16  # questions whose erasures are batched together
+CHUNK = 16  # questions that are explained together
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Explained:
     attributions: np.ndarray
     read: int  # the paragraphs that the reader saw, wholly or in part
     cut: bool = False
+    unit: str = "paragraph"  # or "sentence", where a passage of one block was split
 
     @property
     def prediction(self) -> tuple[int, ...]:
@@ -56,6 +59,8 @@ class Explained:
         """The fields that the manual lists."""
         row = {
             "id": self.question.id,
+            "unit": self.unit,
+            "paragraphs": list(self.question.paragraphs),
             "logits": self.logits.tolist(),
             "attributions": self.attributions.tolist(),
             "prediction": list(self.prediction),
@@ -70,26 +75,39 @@ class Explained:
         return row | judged if self.question.correct else row
 
 
-def explain(reader: "Reader", questions: Sequence[Question]) -> Iterator[Explained]:
-    """Each question's explanation, in order. Any refusal comes before the first of them."""
-    alone = reader.outputs == 2
-    if not alone and (several := [q.id for q in questions if q.multiple]):
+def explain(
+    reader: "Reader",
+    questions: Sequence[Question],
+    method: str | Callable[..., Any] = "erasure",
+    sentences: bool = False,
+) -> Iterator[Explained]:
+    """Each question's explanation, in order. No question is refused after the first of them.
+
+    With `sentences`, a passage of one paragraph is explained sentence by sentence.
+    """
+    method = functions.resolve("method", method, attribution.METHODS, ("reader", "questions"))
+    attribute = attribution.METHODS[method] if isinstance(method, str) else method
+    if reader.outputs == 1 and (several := [q.id for q in questions if q.multiple]):
         raise UserError(
             f"Question {several[0]} may have several right options, and this reader picks one. "
             "Use a reader that was trained on such questions: `mcqbook train reader --set "
             "dataset=multirc` makes one."
         )
-    todo = [(q, reader.assembler.samples(replace(q, multiple=alone))) for q in questions]
+    todo = [(q, reader.samples_of(by_sentence(q) if sentences else q)) for q in questions]
     for start in range(0, len(todo), CHUNK):
         chunk = todo[start : start + CHUNK]
-        found = iter(attribution.leave_one_out(reader.score, [s for _, of in chunk for s in of]))
-        for question, samples in chunk:
-            columns = []  # the logits, over a row for every paragraph
-            for _, (logits, a) in zip(samples, found, strict=False):
-                rows = np.pad(
-                    np.vstack([logits, a]), ((0, len(question.paragraphs) - len(a)), (0, 0))
+        work = partial(attribute, reader, [samples[0].question for _, samples in chunk])
+        for (given, samples), explanation in zip(chunk, within_memory(work, reader), strict=True):
+            question, (logits, a) = samples[0].question, map(np.asarray, explanation)
+            if not (np.isfinite(logits).all() and np.isfinite(a).all()):
+                raise UserError(
+                    f"Question {question.id}: the scores are not finite numbers. If the reader's "
+                    "training diverged, train it with a lower lr."
                 )
-                columns.append(rows[:, [RIGHT]] - rows[:, [WRONG]] if alone else rows)
-            table, read = np.hstack(columns), max(len(s.paragraphs) for s in samples)
-            cut = any(s.tokens > reader.assembler.max_tokens for s in samples)
-            yield Explained(question, table[0], table[1:], read, cut)
+            attribution.by_sample(explanation, samples)  # refuses a user's method's wrong shapes
+            if reader.outputs == 2:
+                logits, a = (x[..., RIGHT] - x[..., WRONG] for x in (logits, a))
+            read = max(len(sample.paragraphs) for sample in samples)
+            cut = any(sample.tokens > reader.assembler.max_tokens for sample in samples)
+            unit = "sentence" if len(question.paragraphs) > len(given.paragraphs) else "paragraph"
+            yield Explained(question, logits, a, read, cut, unit)

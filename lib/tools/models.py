@@ -12,6 +12,7 @@ from lib.experiments import distractor_plans, plans
 from lib.models.hmd.switches import SYSTEMS
 from lib.profiles import Profile
 from lib.profiles.distractors import T5
+from lib.progress import say
 from lib.records import Record
 from lib.stages.stage import Stage
 from lib.stages.store import Store
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 READERS = {"reader": "baseline", "retrained": "retrained"}
 KINDS = {"reader": "reader", "generator": T5}  # and what to train to get one
+TINY = 10**6  # bytes of weights: the smoke profile's models have fewer, and all others more
 
 
 def models_folder() -> Path:
@@ -32,18 +34,31 @@ def models_folder() -> Path:
 
 def local(*kinds: str) -> list[Record]:
     """The readers and generators whose weights are on this machine, newest first."""
-    found = {}
-    for root in (models_folder(), records.local_folder()):
+    models = {}
+    for root in reversed(_roots()):
         for folder in (one for kind in kinds or KINDS for one in root.glob(f"{kind}-*")):
             with suppress(UserError):
                 if (record := Record.open(folder)).has_local:
-                    found[folder.name] = record
-    return sorted(found.values(), key=lambda record: -record.info["created"])
+                    models[folder.name, record.info["digest"]] = record
+    return sorted(models.values(), key=lambda record: -record.info["created"])
+
+
+def name_of(record: Record) -> str:
+    """What to give as a model: the record's name, or its path if the name finds other weights."""
+    usual = _record(record.folder.name)
+    same = usual and usual.info["digest"] == record.info["digest"]
+    return record.folder.name if same else str(record.folder)
 
 
 def about(record: Record) -> str:
-    """What a model is, and what it was trained on."""
-    return record.info["about"].removeprefix("train ")
+    """What a model is, what it was trained on, and any reason not to rely on it."""
+    marks = "[edited code] " * bool(record.edits) + "[test model] " * is_tiny(record)
+    return marks + record.info["about"].removeprefix("train ")
+
+
+def is_tiny(record: Record) -> bool:
+    """Whether a model is too small to do more than test the code."""
+    return sum(one.stat().st_size for one in record.folder.rglob("*.safetensors")) < TINY
 
 
 def recipe(profile: Profile, system: str) -> Stage:
@@ -59,14 +74,18 @@ def recipe(profile: Profile, system: str) -> Stage:
     return distractor_plans.run(profile.distractors, profile.distractors.corpora[0], name).model
 
 
-def train(profile: Profile, system: str) -> Record:
-    """One model's record, with weights. It is only trained if this machine doesn't have it."""
-    stage, store = (
-        recipe(profile, system),
-        Store(models_folder(), records.local_folder(), profile.runtime),
-    )
-    record = store.find(stage)
-    return record if record and record.has_local else store.redo(stage)
+def train(profile: Profile, system: str, as_given: bool = False) -> Record:
+    """One model's record, with weights. It is only trained if this machine doesn't have it.
+
+    A new reader has the setting `every_blank`, unless the profile is to be taken `as_given`.
+    """
+    rows = tuple(row.model_copy(update={"every_blank": True}) for row in profile.readers)
+    stage = recipe(profile if as_given else profile.model_copy(update={"readers": rows}), system)
+    store = Store(models_folder(), records.local_folder(), profile.runtime)
+    stored = (store.find(one) for one in (stage, recipe(profile, system)))
+    record = next((one for one in stored if one and one.has_local), None) or store.redo(stage)
+    _checked(record)
+    return record
 
 
 def reader(name: str | Path) -> "Reader":
@@ -75,11 +94,7 @@ def reader(name: str | Path) -> "Reader":
     from lib.models.reader import Reader
 
     loaded = _load(Reader, source, "reader")
-    # A third party's tokeniser may not know its model's limit. RoBERTa counts from padding + 1.
-    if (positions := getattr(loaded.model.config, "max_position_embeddings", None) or 0) > 0:
-        embeddings = getattr(loaded.model.base_model, "embeddings", None)
-        positions -= getattr(embeddings, "padding_idx", -1) + 1
-        loaded.assembler.max_tokens = min(loaded.assembler.max_tokens, positions)
+    loaded.assembler.every_blank = True  # also where it was trained without
     return loaded
 
 
@@ -93,25 +108,45 @@ def generator(name: str | Path) -> "Generator":
 
 def _load(loader: Any, source: str, kind: str) -> Any:
     try:
-        model = loader.load(source)
+        return Runtime().place(loader.load(source))
     except UserError as error:
         raise _refusal(str(error), kind) from error
-    model.budget = Runtime().budget()
-    return model.to(Runtime().start().device)
+
+
+def _roots() -> list[Path]:
+    roots = [records.local_folder(), models_folder()]
+    return roots + [root / records.EDITED for root in roots]
+
+
+def _record(name: str) -> Record | None:
+    """The record with this path, name or key. Of several, one of the paper's method comes first."""
+    roots = *_roots(), records.published_folder()
+    folders = [Path(name).expanduser().absolute()]
+    folders += [
+        root / f"{start}{name}" for root in roots for start in ("", "reader-", "generator-")
+    ]
+    opened = [Record.open(one) for one in folders if (one / "record.json").is_file()]
+    return max(opened, key=lambda one: (one.has_local, not one.edits), default=None)
+
+
+def _checked(record: Record) -> Path:
+    """The folder of a record's weights, if they are whole. Says if edited code made them."""
+    folder = record.local()
+    if record.warning:
+        say(f"Warning: {record.warning}")
+    return folder
 
 
 def _source(name: str, kind: str) -> str:
     """The folder of weights, or the hub name, that `name` stands for."""
-    roots = records.local_folder(), models_folder(), records.published_folder()
     path = Path(name).expanduser().absolute()
-    named = [root / f"{start}{name}" for root in roots for start in ("", "reader-", "generator-")]
-    found = [Record.open(one) for one in (path, *named) if (one / "record.json").is_file()]
-    if record := max(found, key=lambda one: one.has_local, default=None):
+    in_record = path.name == "local" and (path.parent / "record.json").is_file()
+    if record := _record(str(path.parent) if in_record else name):
         if record.info["stage"] != kind:
             raise _refusal(f"{name} is not a {kind}: its job was to {record.info['about']}.", kind)
         if not record.has_local:
             raise _refusal(f"{name} has no weights here, since weights are never published.", kind)
-        return str(record.local())
+        return str(_checked(record))
     if name and path.is_dir():
         return str(path)
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not re.search("-[0-9a-f]{16}$", name)
@@ -121,9 +156,9 @@ def _source(name: str, kind: str) -> str:
 
 
 def _refusal(cause: str, kind: str) -> UserError:
-    found = local(kind)
-    listed = "; ".join(f"{record.folder.name} ({about(record)})" for record in found[:3])
-    more = f"; and {len(found) - 3} more in `mcqbook models`" * (len(found) > 3)
+    models = local(kind)
+    listed = "; ".join(f"{name_of(record)} ({about(record)})" for record in models[:3])
+    more = f"; and {len(models) - 3} more in `mcqbook models`" * (len(models) > 3)
     return UserError(
         f"{cause} `mcqbook train {KINDS[kind]}` trains a {kind}. "
         f"On this machine: {listed or 'none yet'}{more}."

@@ -10,6 +10,7 @@ from lib.attribution import Explanation
 from lib.report import pictures, tables
 from lib.report.pictures import letter
 from lib.tools.explaining import Explained
+from lib.tools.text import line, printable
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 56em; margin: 2em auto; padding: 0 1em; }
@@ -45,7 +46,7 @@ def verdict(one: Explained) -> str:
         note += ", rightly" if chosen == correct else f", but the answer is {correct}"
         note += f". Illogical score {one.score:.2f}"
     if one.cut:
-        note += f". The passage was cut in paragraph {one.read} of {len(one.attributions)}"
+        note += f". The passage was cut in {one.unit} {one.read} of {len(one.attributions)}"
     return f"{note}."
 
 
@@ -58,14 +59,8 @@ def text(one: Explained) -> str:
     strongest = [(int(i), j) for j, i in enumerate(np.abs(a).argmax(axis=0))]
     for i, j in one.illogical if question.correct else strongest:
         push = f"{'supports' if a[i, j] > 0 else 'opposes'} {letter(j)} ({a[i, j]:+z.2f})"
-        lines.append(f"  Paragraph {i + 1} {push}: {line(question.paragraphs[i], 64)}")
+        lines.append(f"  {one.unit.title()} {i + 1} {push}: {line(question.paragraphs[i], 64)}")
     return "\n".join(lines)
-
-
-def line(words: str, width: int = 90) -> str:
-    """Text as one printable line, cut to a width."""
-    words = " ".join("".join(c if c.isprintable() else " " for c in words).split())
-    return words if len(words) <= width else words[: width - 1] + "…"
 
 
 def picture(one: Explained) -> str:
@@ -82,20 +77,23 @@ def picture(one: Explained) -> str:
     )
 
 
-def html(found: Sequence[Explained], title: str, model: str) -> str:
+def html(found: Sequence[Explained], title: str, model: str, method: str = "erasure") -> str:
     """A page that needs no other file, and has no script."""
     sections = "".join(
         f"<section><h2>Question {escape(one.question.id)}</h2><p>{verdict(one)}</p>"
         f"{picture(one)}</section>"
         for one in ranked(found)
     )
-    return (
+    cell = "the logit that an option loses when that part of the passage is erased"
+    if method != "erasure":
+        cell = f"what that part of the passage adds to an option, by the method {escape(method)}"
+    return printable(
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(title)}</title><style>{STYLE}"
         f"{(records.LIB / 'report/page.css').read_text(encoding='utf-8')}</style></head><body>"
         f"<h1>{escape(title)}</h1><p>{summary(found)} Reader: <code>{escape(model)}</code>.</p>"
-        "<p>A cell is the logit that an option loses when that paragraph is erased. It is "
-        "illogical if it supports a wrong option or opposes a right one, and the most illogical "
-        f"questions come first. {pictures.LEGEND}</p>{tables.no_maths(sections)}</body></html>\n"
+        f"<p>A cell is {cell}. It is illogical if it supports a wrong option or opposes a right "
+        "one, and the most illogical questions come first. "
+        f"{pictures.LEGEND}</p>{tables.no_maths(sections)}</body></html>\n"
     )

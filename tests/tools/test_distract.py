@@ -10,7 +10,7 @@ from lib.tools.distracting import choose
 from tests.support import mcqbook
 
 
-@pytest.mark.parametrize(("system", "suffix"), [("T5", "jsonl"), ("HMD-Net", "csv")])
+@pytest.mark.parametrize(("system", "suffix"), [("T5", "jsonl"), ("HMD-Net", "xlsx")])
 def test_explain_reads_what_distract_writes(names, system, suffix, quiz, questions, capsys):
     out = quiz.with_name(f"new.{suffix}")
     assert mcqbook("distract", quiz, "--model", names[system], "--output", out, "--json") == 0
@@ -39,6 +39,13 @@ def test_the_answers_place_varies_and_is_reproducible():
     )
     assert first == again[::-1]
     assert {question.correct for question in first} == {(0,), (1,), (2,), (3,)}
+
+
+def test_control_characters_dont_reach_the_sheet():
+    question = data.Question("a\x07b", ["=1\x1b[2J"], "Why\u202e?", ["@SUM(A1)"], [0])
+    new = distracting.with_distractors(question, ["x\x9by"])
+    assert (new.id, new.paragraphs, new.text) == ("a b", ("=1 [2J",), "Why ?")
+    assert set(new.options) == {"@SUM(A1)", "x y"}
 
 
 def test_short_and_unanswered_questions_are_named(names, tmp_path, questions, capsys, monkeypatch):

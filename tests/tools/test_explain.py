@@ -1,5 +1,7 @@
+import io
 import json
 import re
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +15,13 @@ from lib.models import pretrained
 from lib.models.inputs import query
 from lib.models.reader import Reader
 from lib.models.settings import ReaderSettings
-from lib.tools import explaining, reports
+from lib.tools import explaining, models, reports
 from lib.tools.explaining import Explained
 from tests.support import mcqbook
 
 
-def lines(capsys, file, model):
-    assert mcqbook("explain", file, "--model", model, "--json") == 0
+def lines(capsys, file, model, *more):
+    assert mcqbook("explain", file, "--model", model, "--json", *more) == 0
     return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
 
 
@@ -107,11 +109,11 @@ def test_several_right_options_worked_out_on_paper():
 def test_a_two_logit_reader_gives_true_minus_false(questions):
     reader = Reader.new(ReaderSettings(encoder="tiny"), outputs=2)
     several = replace(questions[0], multiple=True, correct=(0, 2))
-    found, single = explaining.explain(reader, [several, questions[0]])
+    multiple, single = explaining.explain(reader, [several, questions[0]])
     erased = np.array(reader.score(reader.assembler.samples(attribution.erase(several, 1))))
     expected = erased[:, 0] - erased[:, 1]
-    np.testing.assert_allclose(found.logits - found.attributions[1], expected, atol=1e-4)
-    assert single.prediction == (found.logits.argmax(),)
+    np.testing.assert_allclose(multiple.logits - multiple.attributions[1], expected, atol=1e-4)
+    assert single.prediction == (multiple.logits.argmax(),)
 
 
 def test_a_refused_question_stops_the_run_before_any_output(names, tmp_path, questions, capsys):
@@ -131,7 +133,7 @@ def test_a_users_text_stays_text():
     )
     page = reports.html([one], text, text)
     assert "<img" not in page and page.count("&lt;img src=x&gt; $1") == 7
-    assert "\x1b" not in reports.text(one)
+    assert "\x1b" not in reports.text(one) + page
 
 
 @pytest.mark.parametrize(
@@ -153,3 +155,76 @@ def test_a_bad_output_is_refused_before_the_model_is_looked_for(quiz, command, n
     (quiz.parent / "hard.jsonl").hardlink_to(quiz)
     assert cause in mcqbook(command, quiz, "--model", "none", "--output", quiz.parent / name)
     assert quiz.read_bytes() == before
+
+
+def test_a_passage_of_one_block_is_explained_by_sentence(names, tmp_path, capsys):
+    units = ["Dr. Lee took the bus.", "It was late!", "She walked home."]
+    split = Question("split", units, "How did she go?", ("By bus", "By car"), (0,))
+    block = replace(split, id="block", paragraphs=[" ".join(units)])
+    data.write(file := tmp_path / "quiz.xlsx", [block, split])
+    first, second = lines(capsys, file, names["reader"])
+    assert (first["unit"], second["unit"]) == ("sentence", "paragraph")
+    assert first["paragraphs"] == second["paragraphs"] == units
+    np.testing.assert_allclose(first["attributions"], second["attributions"], atol=1e-5)
+    whole, _ = lines(capsys, file, names["reader"], "--no-sentences")
+    assert (whole["paragraphs"], len(whole["attributions"])) == ([" ".join(units)], 1)
+    data.write(file, [replace(block, correct=())])
+    assert mcqbook("explain", file, "--model", names["reader"]) == 0
+    printed = capsys.readouterr()
+    assert re.search(r"Sentence \d (supports|opposes) A", printed.out)
+    assert "has no answers" in printed.err
+
+
+def test_columns_and_counting_can_be_named(names, tmp_path, capsys):
+    file = tmp_path / "quiz.csv"
+    file.write_text("blurb,question,A,B,answer\nShe took the bus.,How?,By bus,By car,1\n")
+    assert "'blurb'" in mcqbook("explain", file, "--model", names["reader"])
+    assert "ROLE=NAME" in mcqbook("explain", file, "--model", "none", "--column", "blurb")
+    for first in (0, 1):
+        options = "--column", "passage=blurb", "--count-from", first
+        assert lines(capsys, file, names["reader"], *options)[0]["correct"] == [1 - first]
+        assert mcqbook("distract", file, "--model", names["T5"], *options) == 0
+        assert ("* By car", "* By bus")[first] in capsys.readouterr().out
+
+
+def test_the_method_can_be_chosen(names, quiz, questions, capsys):
+    expected = attribution.gradient(models.reader(names["reader"]), questions)
+    for method in ("gradient", "lib.attribution:gradient"):
+        rows = lines(capsys, quiz, names["reader"], "--method", method)
+        np.testing.assert_allclose(rows[0]["attributions"], expected[0].attributions, atol=1e-6)
+    assert "erasure, gradient" in mcqbook("explain", quiz, "--model", names["reader"], "--method=x")
+
+
+def test_a_stored_reader_fills_every_blank(tmp_path, capsys):
+    Reader.new(ReaderSettings(encoder="tiny", every_blank=False)).save(tmp_path / "old")
+    blanks = Question("a", ["It opens."], "It opens at _ and bakes _", ["nine; bread", "ten; cake"])
+    filled = replace(
+        blanks, text="It opens at", options=["nine and bakes bread", "ten and bakes cake"]
+    )
+    data.write(tmp_path / "quiz.jsonl", [blanks, filled])
+    first, second = lines(capsys, tmp_path / "quiz.jsonl", tmp_path / "old")
+    assert first["logits"] == second["logits"]
+
+
+def test_a_diverged_reader_is_refused_and_prints_no_nan(tmp_path, quiz, capsys):
+    reader = Reader.new("tiny")
+    for weight in reader.parameters():
+        weight.data.fill_(1e30)
+    reader.save(tmp_path / "diverged")
+    assert "not finite" in mcqbook("explain", quiz, "--model", tmp_path / "diverged", "--json")
+    assert capsys.readouterr().out == ""
+
+
+def test_a_terminal_without_a_character_gets_its_escape(names, tmp_path, monkeypatch):
+    question = Question("q", ["Zoë left."], "Is Zoë in Łódź?", ["Yes", "No"], [0])
+    data.write(tmp_path / "quiz.csv", [question])
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert mcqbook("explain", tmp_path / "quiz.csv", "--model", names["reader"]) == 0
+    assert r"Is Zoë in \u0141ód\u017a?" in terminal.buffer.getvalue().decode("cp1252")
+
+
+@pytest.mark.parametrize("command", ["explain", "distract"])
+def test_endless_paragraphs_are_refused_before_a_model_is_looked_for(command, tmp_path):
+    row = {"passage": "a\n" * 100_000, "question": "Why?", "options": ["x", "y"], "answer": "A"}
+    (tmp_path / "quiz.jsonl").write_text(json.dumps(row))
+    assert "over the limit" in mcqbook(command, tmp_path / "quiz.jsonl", "--model", "none")

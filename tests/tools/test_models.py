@@ -2,13 +2,14 @@ import shutil
 from dataclasses import replace
 
 import pytest
+import torch
 
-from lib import data, records
+from lib import data, profiles, records
 from lib.errors import UserError
 from lib.experiments.lab import Lab
 from lib.stages.store import Store
 from lib.tools import models
-from tests.support import mcqbook, scores
+from tests.support import SMALL, mcqbook, scores
 
 
 def test_a_model_is_found_by_folder_name_or_key(names, trained, capsys):
@@ -29,7 +30,7 @@ def test_a_wrong_model_gets_one_line_with_the_remedy(names, trained, quiz, tmp_p
         ("explain", tmp_path / "published" / names["reader"], "has no weights", "reader"),
         ("explain", names["HMD-Net"], "is not a reader", "reader"),
         ("distract", names["reader"], "is not a generator", "T5"),
-        ("distract", trained[1]["reader"].local(), "Can't load", "T5"),
+        ("distract", trained[1]["reader"].local(), "is not a generator", "T5"),
     ]:
         error = mcqbook(command, quiz, "--model", model)
         assert cause in error and "\n" not in error
@@ -46,7 +47,7 @@ def test_training_a_published_reader_leaves_its_scores_standing(tmp_path, runs, 
         digest = elsewhere.find(stage.model).info["digest"]
         file.write_text(file.read_text("utf-8").replace(digest, "0" * 16), "utf-8")
 
-    settings = "train={size: 9}", "batch=4", "max_tokens=128"
+    settings = "train={size: 9}", "batch=4", "max_tokens=128", "every_blank=false"
     command = "train", "reader", "--profile=smoke", *(f"--set={one}" for one in settings)
     capsys.readouterr()
     assert mcqbook(*command) == 0
@@ -70,14 +71,52 @@ def test_both_methods_run_on_a_file_and_an_edit_gives_new_records(tmp_path):
     done = Lab.open("smoke", "read", changes).status(*chapters)
     assert all(row["done"] for row in done)
     assert {"reader", "attributions", "generator", "distractors"} <= {row["stage"] for row in done}
-    assert all(str(file) in models.about(record) for record in models.local())
+    assert all(file.name in models.about(record) for record in models.local())
 
     data.write(file, [replace(questions[0], text="Why?"), *questions[1:]])
     assert not any(row["done"] for row in Lab.open("smoke", "read", changes).status(*chapters))
 
 
-def test_damaged_weights_are_refused(trained, tmp_path):
-    copy = shutil.copytree(trained[1]["reader"].folder, tmp_path / "copy")
-    (copy / "local" / "model.safetensors").write_bytes(b"")
+def test_a_new_reader_fills_every_blank_and_an_older_one_is_still_found(trained):
+    assert trained[1]["reader"].info["config"]["reader"]["every_blank"]
+    profile = profiles.load("smoke", **SMALL)
+    older = models.train(profile, "reader", as_given=True)
+    assert not older.info["config"]["reader"]["every_blank"]
+    assert models.train(profile, "reader").info == older.info
+    assert models.train(profiles.load("smoke", every_blank=True, **SMALL), "reader") != older
+
+
+@pytest.mark.parametrize("damage", [lambda old: b"", lambda old: old[:-4] + b"junk"])
+def test_damaged_weights_are_refused(damage):
+    profile = profiles.load("smoke", **SMALL)
+    record = models.train(profile, "reader")
+    weights = record.folder / "local" / "model.safetensors"
+    weights.write_bytes(damage(weights.read_bytes()))
     with pytest.raises(UserError, match="damaged"):
-        models.reader(copy)
+        models.train(profile, "reader")
+    for folder in (record.folder, weights.parent):
+        with pytest.raises(UserError, match="damaged"):
+            models.reader(folder)
+
+
+def test_a_model_of_edited_code_never_passes_as_the_papers(monkeypatch, capsys):
+    profile = profiles.load("smoke", **SMALL)
+    monkeypatch.setattr(records, "vouched", lambda: {records.science_code()})
+    with monkeypatch.context() as edit:
+        edit.setattr(records, "vouched", lambda: {"1" * 16})
+        edit.setattr(records, "science_code", lambda: "0" * 16)
+        edit.setattr(torch.optim.AdamW, "step", lambda *_: None)
+        edited = models.train(profile, "reader")
+    assert "Warning: " in capsys.readouterr().err
+    models.reader(edited.folder.name)
+    assert "edited science code" in capsys.readouterr().err
+
+    papers = models.train(profile, "reader")
+    assert papers.folder.name == edited.folder.name and not papers.edits
+    assert mcqbook("models") == 0
+    first, second = capsys.readouterr().out.splitlines()
+    assert first.startswith(papers.folder.name) and "edited" not in first
+    assert "[edited code]" in second
+    for row, warned in (first, False), (second, True):
+        models.reader(row.split("  ")[0])
+        assert ("edited science code" in capsys.readouterr().err) == warned

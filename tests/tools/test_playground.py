@@ -74,44 +74,101 @@ def test_without_records_the_panels_say_not_run_and_train_nothing(runs):
     assert not runs.exists()
 
 
-def test_the_desk_offers_training_and_then_answers(lab):
-    desk, setup = form.QuestionForm(lab), lab.profile.readers[0]
-    assert desk.readers.offers.selected_index == 0
-    assert "It took 1 min" in desk.readers.offers.children[0].children[1].children[1].value
-    desk.readers.full.click()
-    assert desk.readers.menu.value == plans.reader(setup, "baseline", 0).folder_name
+def test_the_form_offers_training_and_then_answers(lab):
+    panel, setup = form.QuestionForm(lab), lab.profile.readers[0]
+    assert panel.readers.offers.selected_index == 0
+    assert "It took 1 min" in panel.readers.offers.children[0].children[1].children[1].value
+    panel.readers.full.click()
+    fixed = setup.model_copy(update={"every_blank": True})
+    assert panel.readers.menu.value == plans.reader(fixed, "baseline", 0).folder_name
     stored = next(
-        c for c in cases.cases(lab, setup, "sample") if c.question.text == desk.question.value
+        c for c in cases.cases(lab, setup, "sample") if c.question.text == panel.question.value
     )
     logits, a = stored.explanations["Baseline"]
 
-    desk.switches.children[1].value = False
-    shown = re.findall(r'<progress value="(.*?)"', desk.output.value)
+    panel.switches.children[1].value = False
+    shown = re.findall(r'<progress value="(.*?)"', panel.output.value)
     assert [*map(float, shown[::2])] == pytest.approx(softmax(logits), abs=1e-3)
     assert [*map(float, shown[1::2])] == pytest.approx(softmax(logits - a[1]), abs=1e-3)
-    assert "<b>2</b> (switched off)" in desk.output.value
+    assert "<b>2</b> (switched off)" in panel.output.value
     rest = attribution.erase(stored.question, 1)
-    (expected,) = explaining.explain(models.reader(desk.readers.menu.value), [rest])
-    assert f"Illogical score {expected.score:.2f}" in desk.output.value
-    for switch in desk.switches.children:
+    (expected,) = explaining.explain(models.reader(panel.readers.menu.value), [rest])
+    assert f"Illogical score {expected.score:.2f}" in panel.output.value
+    for switch in panel.switches.children:
         switch.value = False
-    assert "Illogical score 0.00" in desk.output.value
+    assert "Illogical score 0.00" in panel.output.value
 
 
 def test_typed_text_stays_text_and_gets_distractors(names):
-    desk = form.QuestionForm(Lab.open("smoke"))
-    desk.passage.value, desk.options.value = "<img src=x> costs $1\n\nor $2", "<img src=y>\n$2"
-    assert len(desk.switches.children) == 2 and desk.answer.options == ("unknown", "A", "B")
-    assert "<img" not in desk.output.value and "&lt;img src=y&gt;" in desk.output.value
-    assert "mathjax_ignore" in desk.output.value
-    desk.answer.value = "unknown"
-    desk.write.click()
-    assert "need an answer" in desk.written.value and "Illogical score" not in desk.output.value
-    desk.answer.value = "B"
-    desk.write.click()
-    assert desk.written.value.count("<li>") == 3
-    desk.question.value = " "
-    assert "Type a passage" in desk.output.value and not desk.written.value
+    panel = form.QuestionForm(Lab.open("smoke"))
+    panel.readers.menu.value, panel.generators.menu.value = names["reader"], names["T5"]
+    panel.passage.value, panel.options.value = "<img src=x> costs $1\n\nor $2", "<img src=y>\n$2"
+    assert len(panel.switches.children) == 2 and panel.answer.options == ("unknown", "A", "B")
+    assert "<img" not in panel.output.value and "&lt;img src=y&gt;" in panel.output.value
+    assert "mathjax_ignore" in panel.output.value
+    panel.answer.value = "unknown"
+    panel.write.click()
+    assert "need an answer" in panel.written.value and "Illogical score" not in panel.output.value
+    panel.answer.value = "B"
+    panel.write.click()
+    assert panel.written.value.count("<li>") == 3
+    panel.question.value = " "
+    assert "The Question field is empty" in panel.output.value and not panel.written.value
+
+
+def test_the_answer_follows_its_text():
+    panel = form.QuestionForm(Lab.open("smoke"))
+    panel.options.value = "red\ngreen\nblue"
+    assert panel.answer.value == "unknown"
+    panel.answer.value = "B"
+    for options, answer in [
+        ("green\nred", "A"),
+        ("", "A"),
+        ("a\nb\ngreen", "C"),
+        ("a\nb\nc", "unknown"),
+    ]:
+        panel.options.value = options
+        assert panel.answer.value == answer
+
+
+def test_a_block_is_split_unless_that_is_switched_off(names):
+    panel = form.QuestionForm(Lab.open("smoke"))
+    panel.readers.menu.value = names["reader"]
+    panel.passage.value = "She took the bus. It was\x1b late."
+    assert [one.description for one in panel.switches.children] == ["Sentence 1", "Sentence 2"]
+    assert "<b>2</b> It was  late." in panel.output.value
+    panel.split.value = False
+    assert [one.description for one in panel.switches.children] == ["Paragraph 1"]
+    panel.passage.value = "a\n" * 100_000
+    assert "over the limit" in panel.output.value
+
+
+def test_new_models_appear_and_only_a_real_one_is_chosen_unasked(trained, runs, monkeypatch):
+    monkeypatch.setattr(records, "vouched", lambda: {records.science_code()})
+    panel = form.QuestionForm(Lab.open("smoke"))
+    panel.question.value = "Who left?"
+    reader = trained[1]["reader"].folder
+    for name in (reader.name, "reader-0123456789abcdef"):
+        shutil.copytree(reader, runs / name)
+    panel.readers.again.click()
+    labels = [label for label, _ in panel.readers.menu.options[1:]]
+    assert len(set(labels)) == 2 and all("[test model]" in label for label in labels)
+    assert not panel.readers.menu.value and "Choose one" in panel.output.value
+    monkeypatch.setattr(models, "TINY", 0)
+    panel.readers.again.click()
+    assert "The reader chooses" in panel.output.value and "Who left?" in panel.output.value
+
+
+def test_interrupted_training_is_one_line(monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    panel = form.QuestionForm(Lab.open("smoke"))
+    monkeypatch.setattr(models, "train", interrupt)
+    panel.readers.quick.click()
+    printed = capsys.readouterr().out
+    assert "Interrupted." in printed and printed.count("\n") == 1
+    assert not panel.readers.quick.disabled
 
 
 def test_the_book_gets_stills_and_no_widgets(lab, tmp_path, monkeypatch):

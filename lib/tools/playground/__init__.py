@@ -36,8 +36,8 @@ def _show(
 ) -> None:
     if not building():  # merely making a widget would put its state and scripts in the page
         display(live().box)
-    elif found := still():
-        controls, body = found
+    elif shown := still():
+        controls, body = shown
         chips = " · ".join(
             f"{name}: <b>{escape(str(value))}</b>" for name, value in controls.items()
         )

@@ -13,6 +13,7 @@ from lib.errors import UserError
 from lib.experiments import reported
 from lib.tools.ratings.protocols import KEY, PROTOCOLS
 
+_SHEETS = (".csv", ".tsv", *sheets.WORKBOOKS)
 _LETTER = re.compile(r"(?:option )?\(?([a-z])[.)]?", re.IGNORECASE)
 _RATING = re.compile(r"([1-5])(?:[.,]0*)?")
 
@@ -55,10 +56,10 @@ def tally(key: Path, filled: Iterable[Path], partial: bool = False) -> pd.DataFr
     values = pd.DataFrame([marks[item] for item in table["item"]], table.index, protocol.columns)
     groups = [table["system"], table["set"]]
     if "choice" in values:
-        found = (values["choice"] == table["option"]).groupby(groups).sum().to_frame("votes")
+        result = (values["choice"] == table["option"]).groupby(groups).sum().to_frame("votes")
     else:
-        found = values.groupby(groups).mean()
-    wide = found.unstack().reindex(protocol.systems)
+        result = values.groupby(groups).mean()
+    wide = result.unstack().reindex(protocol.systems)
     wide.columns = [f"{name.capitalize()}, set {group}" for name, group in wide.columns]
     counts = table.groupby("system").size()
     return wide.assign(Judgements=counts).rename_axis("System").reset_index()
@@ -103,13 +104,15 @@ def _key(path: Path) -> pd.DataFrame:
 
 def _files(paths: Iterable[Path], key: Path) -> list[Path]:
     """The sheets among files and folders, each once, without the key or an editor's lock files."""
-    found: dict[Path, Path] = {}
+    files: dict[Path, Path] = {}
     for path in paths:
-        inside = sorted(path.rglob("*.[cCtT][sS][vV]")) if path.is_dir() else [path]
+        inside = [path]
+        if path.is_dir():
+            inside = sorted(one for one in path.rglob("*") if one.suffix.lower() in _SHEETS)
         if not inside:
-            raise UserError(f"{path}: there is no CSV file in it. Save each sheet as CSV UTF-8.")
-        found |= {one.resolve(): one for one in inside if not one.name.startswith((".", "~$"))}
-    return [path for real, path in found.items() if real != key.resolve()]
+            raise UserError(f"{path}: there is no sheet in it. Save each as CSV UTF-8 or .xlsx.")
+        files |= {one.resolve(): one for one in inside if not one.name.startswith((".", "~$"))}
+    return [path for real, path in files.items() if real != key.resolve()]
 
 
 def _mark(place: str, column: str, cell: str, letters: set[str]) -> str | int:
