@@ -2,11 +2,13 @@
 
 import csv
 import re
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 from lib import data
+from lib.data import sheets
 from lib.errors import UserError
 from lib.experiments.lab import Lab
 from lib.models.hmd.switches import PROPOSED, title
@@ -69,6 +71,19 @@ def test_sheets_are_blind_and_shuffled(lab, tmp_path):
     assert all(len({row[letter].lower() for row in rows}) == 4 for letter in "ABCD")
 
 
+def test_a_users_text_is_shown_as_typed_and_stays_text(lab, tmp_path):
+    typed = {"text": "Is\x1b 3-2 (a/b)?", "options": ("=1+1", "b", "c"), "correct": (0,)}
+    questions = [
+        replace(question, paragraphs=("@SUM(A1)", f"-{n % 3}"), **typed)
+        for n, question in enumerate(data.load("sample", "test"))
+    ]
+    data.write(tmp_path / "own.jsonl", questions)
+    own = Lab.open("smoke", "read", {"dataset": tmp_path / "own.jsonl"})
+    row = read(ratings.export(own, tmp_path / "a", "comparative")[0])[0]
+    assert re.fullmatch(r"'@SUM\(A1\)\n-\d", row["passage"])
+    assert (row["question"], row["answer"]) == ("Is  3-2 (a/b)?", "'=1+1")
+
+
 def test_votes_and_ratings_go_back_to_their_systems(lab, tmp_path):
     for protocol in ratings.PROTOCOLS:
         study(lab, tmp_path / protocol, protocol)
@@ -93,6 +108,9 @@ def test_sheets_as_people_save_them_give_the_same_tally(lab, tmp_path, protocol)
         save(path, rows, delimiter=delimiter)
         path.with_name(f"{path.stem} (done).CSV").write_bytes(b"My ratings\r\n" + path.read_bytes())
         path.unlink()
+    rows = read(files[-1])
+    sheets.write_rows(files[-1].with_suffix(".xlsx"), [*rows[0]], [[*r.values()] for r in rows])
+    files[-1].unlink()
     ratings.export(lab, tmp_path / "a" / "blank", protocol, questions=6, sets=2, raters=2)
     (tmp_path / "a" / "blank" / "key.csv").unlink()
     pd.testing.assert_frame_equal(count(tmp_path / "a"), expected)

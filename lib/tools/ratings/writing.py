@@ -6,12 +6,13 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from lib.config import digest
-from lib.data import sheets
+from lib.data import Question, sheets
 from lib.data.triplet import Triplet, as_prose, detokenise
 from lib.errors import UserError
 from lib.experiments import distractor_plans
 from lib.experiments.lab import Lab
 from lib.tools.ratings.protocols import KEY, PROTOCOLS
+from lib.tools.text import printable
 
 PER_ARTICLE = 3
 
@@ -35,7 +36,17 @@ def export(
     if real.exists() and (not real.is_dir() or any(real.iterdir())):
         raise UserError(f"{folder} is not an empty folder, and may hold ratings. Choose a new one.")
     plan, rng = PROTOCOLS[protocol], random.Random(seed)
-    written = _first_distractors(lab, plan.systems)
+    setup = lab.profile.distractors
+    if not setup.corpora:
+        raise UserError("There is no corpus for distractors. Set `dataset` to race or to a file.")
+    first = {system: _first_distractors(lab, system) for system in plan.systems}
+    source = distractor_plans.corpus(setup, setup.corpora[0]).source
+    typed = {question.id: question for question in source.questions("test")}
+    written = {
+        triplet: {system: as_prose(texts[triplet.id], triplet) for system, texts in first.items()}
+        for triplet in source.triplets("test")
+        if all(triplet.id in texts for texts in first.values())
+    }
     chosen = _choose(list(written), questions or plan.questions)
     sets, raters = sets or plan.sets, min(raters or plan.raters, len(chosen))
     # Items carry a tag of this export, so a sheet from another can't be tallied with its key.
@@ -50,15 +61,16 @@ def export(
         pages: list[list[list[str]]] = [[] for _ in range(raters)]
         for n, triplet in enumerate(chosen):
             code, systems = f"{tag}-{group}-{n + 1}", rng.sample(plan.systems, len(letters))
-            texts = " ".join(triplet.sentences), triplet.question, triplet.answer
             items: dict[str, list[str]] = {}
             for letter, system in zip(letters, systems, strict=True):
                 item = code if protocol == "comparative" else code + letter
-                items.setdefault(item, [item, *map(detokenise, texts)])
+                items.setdefault(item, [item, *_texts(triplet, typed.get(triplet.id))])
                 items[item].append(written[triplet][system])
-                key.append([item, protocol, group, triplet.id, letter, system])
+                key.append([item, protocol, group, printable(triplet.id), letter, system])
             blanks = [""] * len(plan.columns)
-            pages[n * raters // len(chosen)] += [row + blanks for row in items.values()]
+            pages[n * raters // len(chosen)] += [
+                [*map(printable, row), *blanks] for row in items.values()
+            ]
         for rater, rows in enumerate(pages, 1):
             files.append(folder / "sheets" / f"set{group}-rater{rater:02}.csv")
             sheets.write_rows(files[-1], header, rows)
@@ -66,24 +78,21 @@ def export(
     return files
 
 
-def _first_distractors(lab: Lab, systems: tuple[str, ...]) -> dict[Triplet, dict[str, str]]:
-    """For each test question of the main corpus, each system's first distractor."""
-    setup, first = lab.profile.distractors, {}
-    if not setup.corpora:
-        raise UserError("There is no corpus for distractors. Set `dataset` to race or to a file.")
-    for system in systems:
-        table = lab.table(
-            distractor_plans.run(setup, setup.corpora[0], system).outputs, "questions"
-        )
-        if table is None:
-            command = lab.command("distractor_results")
-            raise UserError(f"{system} has not written its distractors yet. Run: {command}")
-        first[system] = dict(zip(table["id"], table["jaccard"].str[0], strict=True))
-    return {
-        triplet: {system: as_prose(texts[triplet.id], triplet) for system, texts in first.items()}
-        for triplet in distractor_plans.corpus(setup, setup.corpora[0]).source.triplets("test")
-        if all(triplet.id in texts for texts in first.values())
-    }
+def _first_distractors(lab: Lab, system: str) -> dict[str, str]:
+    """A system's first distractor for each test question of the main corpus, by id."""
+    setup = lab.profile.distractors
+    table = lab.table(distractor_plans.run(setup, setup.corpora[0], system).outputs, "questions")
+    if table is None:
+        command = lab.command("distractor_results")
+        raise UserError(f"{system} has not written its distractors yet. Run: {command}")
+    return dict(zip(table["id"], table["jaccard"].str[0], strict=True))
+
+
+def _texts(triplet: Triplet, typed: Question | None) -> list[str]:
+    """Passage, question and answer as they were typed, unless the corpus only has their tokens."""
+    if typed:
+        return ["\n".join(typed.paragraphs), typed.text, typed.options[typed.correct[0]]]
+    return [*map(detokenise, (" ".join(triplet.sentences), triplet.question, triplet.answer))]
 
 
 def _choose(triplets: list[Triplet], count: int) -> list[Triplet]:
