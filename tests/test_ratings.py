@@ -101,7 +101,7 @@ def test_votes_and_ratings_go_back_to_their_systems(lab, tmp_path):
 def test_sheets_as_people_save_them_give_the_same_tally(lab, tmp_path, protocol):
     files = study(lab, tmp_path / "a", protocol)
     expected, columns = count(tmp_path / "a"), ratings.PROTOCOLS[protocol].columns
-    styles = [" {} ", "({})", "{}."] if protocol == "comparative" else [" {} ", "{}.0", "{},0"]
+    styles = [" {} ", "（{}）", "{}."] if protocol == "comparative" else [" {} ", "{}.0", "{},0"]
     for path, style, delimiter in zip(files, styles, ";\t,", strict=False):
         rows = [row | {c: style.format(row[c].lower()) for c in columns} for row in read(path)]
         rows = [{"Notes": "ok"} | {k.title(): v for k, v in row.items()} for row in rows[::-1]]
@@ -143,6 +143,14 @@ def test_no_rating_counts_twice_or_under_another_key(lab, tmp_path):
         ratings.tally(tmp_path / "b" / "key.csv", [path])
     save(path.with_name("z.csv"), read(path))
     with pytest.raises(UserError, match=r"z.csv, row 2: .* also rated in .*rater01.csv, row 2"):
+        count(tmp_path / "a")
+
+
+def test_a_changed_key_is_refused(lab, tmp_path):
+    study(lab, tmp_path / "a", "comparative")
+    first, *rest = read(key := tmp_path / "a" / "key.csv")
+    save(key, [first | {"set": "n/a"}, *rest])
+    with pytest.raises(UserError, match="row 2: this is not a row of the exported key"):
         count(tmp_path / "a")
 
 

@@ -1,6 +1,7 @@
 """Filled sheets, as the slides' two tables."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,8 @@ def _key(path: Path) -> pd.DataFrame:
     for number, row in sheets.read_rows(path, KEY):
         place, protocol = f"{path}, row {number}", PROTOCOLS.get(row["protocol"])
         entry = row["item"], row["option"]
-        known = protocol and row["system"] in protocol.systems and all(row[name] for name in KEY)
+        whole = all(row[name] for name in KEY) and re.fullmatch("[0-9]+", row["set"])
+        known = whole and protocol and row["system"] in protocol.systems
         if not known or entry in seen or (rows and row["protocol"] != rows[0]["protocol"]):
             raise UserError(f"{place}: this is not a row of the exported key. Restore the file.")
         seen.add(entry)
@@ -116,6 +118,7 @@ def _files(paths: Iterable[Path], key: Path) -> list[Path]:
 
 
 def _mark(place: str, column: str, cell: str, letters: set[str]) -> str | int:
+    cell = unicodedata.normalize("NFKC", cell)  # East Asian keyboards type full-width forms
     if column == "choice":
         if (match := _LETTER.fullmatch(cell)) and match[1].upper() in letters:
             return match[1].upper()
