@@ -13,7 +13,8 @@ MOVED = {
     "bench": "tools.bench",
     "book": "report.book",
     "claims": "",
-    "claims.distractors": "claims=report.claims:distractors report.claims experiments.distractor_claims",
+    "claims.distractors": "claims=report.claims:distractors report.claims "
+    "experiments.distractor_claims",
     "claims.reading": "claims=report.claims:reading report.claims experiments.reading_claims",
     "claims.scoreboard": "report.chapters.scoreboard",
     "claims.verdicts": "report.claims experiments.verdicts",

@@ -10,7 +10,7 @@ from lib import data, training
 from lib.data.triplet import Triplet
 from lib.models.generator import Generator, rows_of
 
-RELEASED_OPERATIONS = 7596  # in a training step of commit 9c5bb3b, on the rows of `shaped_like_race`
+RELEASED_OPERATIONS = 7596  # in a training step of commit 9c5bb3b, on `shaped_like_race`
 SMALL = {"width": 16, "glove": None}
 
 
