@@ -35,6 +35,9 @@ GOLDEN = [
 
 # Two values for each setting of a row that decides a retrained reader's scores.
 RELEVANT = {
+    **dict.fromkeys(("every_blank", "attention_dropout", "tf32", "log_dev"), (False, True)),
+    "penalty": ("paper", "margin"),
+    "method": ("erasure", "gradient"),
     "encoder": ("tiny", "albert-base-v2"),
     "head": ("linear", "duma"),
     "max_tokens": (512, 256),
@@ -57,6 +60,8 @@ IRRELEVANT = {
     "controls": ([], ["random"]),
     "attribute": ({}, {"size": 3}),
     "revisit": (None, 10),
+    "variants": ({}, {"mine": {"alpha": 3}}),
+    "demonstration": (False, True),
 }
 
 

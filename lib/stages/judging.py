@@ -97,7 +97,7 @@ class Judge(Stage, NamesModels):
         if self.glove:
             vectors = lexicons.glove(self.glove, " ".join(everything).split())
             table = table.join(embeddings.word_vector_scores(texts, references, vectors))
-        vectors = Frozen(self.encoder, job.device, job.runtime.budget()).sentences(everything)
+        vectors = job.place(Frozen(self.encoder, job.device)).sentences(everything)
         table["BERT-CS"] = embeddings.bert_cs(texts, references, vectors)
         table["copies answer"] = [
             100.0 * generation.same_words(text, triplet.answer)

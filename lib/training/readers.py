@@ -1,6 +1,6 @@
 """Training a reader: which paragraphs to erase, and the call that `fit` and the stages share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ def to_erase(sample: Sample, explanation: Explanation, penalty: Any = "paper") -
 
 def explained(explanations: Any, samples: list[list[Sample]], source: str) -> list[Explanation]:
     """Someone's explanation of each question, checked, as one for each of its samples."""
+    explanations = list(explanations) if isinstance(explanations, Iterator) else explanations
     whole = isinstance(explanations, Sequence) and len(explanations) == len(samples)
     if not (whole and all(isinstance(one, tuple) and len(one) == 2 for one in explanations)):
         kind = type(explanations).__name__

@@ -5,6 +5,7 @@ api.txt and notebooks.json were written from commit 9c5bb3b, and are only ever a
 
 import inspect
 import runpy
+import sys
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -57,5 +58,6 @@ def test_a_name_that_never_existed_fails_as_usual():
 def test_the_readme_is_still_rewritten_by_its_released_command(monkeypatch):
     original, ran = runpy.run_module, []
     monkeypatch.setattr(runpy, "run_module", lambda name, run_name: ran.append(name))
+    monkeypatch.delitem(sys.modules, "lib.readme", raising=False)
     original("lib.readme", run_name="__main__")
     assert ran == ["lib.report.readme"]

@@ -97,7 +97,7 @@ def test_race_plus_counts_each_filter_and_keeps_articles_in_one_split(store, mon
         replace(seen, id="above", options=("It is red.", "None of the above."), correct=(0,)),
         replace(seen, id="blank", text="They go by _ today."),
     ]
-    monkeypatch.setattr(data, "load", lambda name, split: splits[split])
+    monkeypatch.setattr(data, "dataset", lambda name: data.Dataset(name, splits))
     record = done(store, plans.corpus(SMOKE.model_copy(update={"race_c": False}), RACE_PLUS))
     rows = pd.DataFrame(record.summary["steps"]).set_index(["split", "step"])["rows"]
     dropped = -rows.groupby("split").diff()

@@ -9,7 +9,7 @@ import pytest
 
 from lib import data
 from lib.data import Question
-from lib.experiments import exam_plan
+from lib.experiments import exam_plan, exam_scores
 from lib.experiments.exam_plan import OTHER, OWN
 from lib.experiments.lab import Lab
 from lib.report.chapters import exam
@@ -84,7 +84,7 @@ def test_only_questions_known_in_their_original_form_count(monkeypatch):
     stages = exam_plan.sittings(lab.profile)
     lab.compute([stages["baseline", OWN], stages["baseline", OTHER]])
 
-    sheets = exam.sheets(lab)
+    sheets = exam_scores.sheets(lab)
     table = exam.fooling(sheets).set_index("Distractors")
     assert set(sheets["baseline", OTHER].query("known")["id"]) == set(known)
     assert table.at["From other questions", "Fooled"].value == 100
