@@ -175,17 +175,17 @@ def _answered(
         )
 
     answered = []
-    for (place, _), question, parts in zip(rows, questions, given, strict=True):
-        if parts and question.options:
+    for (place, _), question, typed in zip(rows, questions, given, strict=True):
+        if typed and question.options:
             with _at(place):
                 size = len(question.options)
                 correct = {
                     answers.option(place, text, meanings, styles, size, count_from)
-                    for text, meanings in parts.items()
+                    for text, meanings in typed.items()
                 }
             question = replace(question, correct=tuple(sorted(correct)))
-        elif parts and min_options == 1 and not question.multiple:
-            question = replace(question, options=tuple(parts), correct=(0,))
+        elif typed and min_options == 1 and not question.multiple:
+            question = replace(question, options=tuple(typed), correct=(0,))
         answered.append(question)
     return answered
 

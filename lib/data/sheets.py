@@ -91,6 +91,7 @@ def read_table(
         title, start, header = _find_header(book, wanted)
         if sum(any(map(any, rows)) for rows in book.values()) > 1:
             say(f"{path} has several sheets. Only {title!r} is read.")
+        rows: Iterator[tuple[int, list[str]]]
         rows = ((n, row[: len(header)]) for n, row in enumerate(book.get(title, []), 1))
     else:
         text = read_text(path)

@@ -199,7 +199,8 @@ def retraining(lab: Records, bins: int = 10) -> Iterator[Result]:
 def case_studies(lab: Records) -> Iterator[Result]:
     """The illogical score with and without negation or transition words, by fifths of length."""
     for setup in plans.case_rows(lab.profile):
-        tables, names = baselines(lab, setup, "test"), labels(setup, "baseline") | {"split": "test"}
+        tables, names = baselines(lab, setup, "test"), labels(setup, "baseline")
+        names["split"] = "test"
         yield Result("excess with negation (%)", negation_excess(tables), **names)
         for n in range(LENGTH_BINS if tables else 0):
             inside = equal_bins(tables[0]["length"], LENGTH_BINS) == n

@@ -156,10 +156,11 @@ def score(
     records = [lab.record(plans.scores(setup, system, seed, column.split)) for seed in setup.seeds]
     flags = [AT_CHANCE] * any(record.summary["at_chance"] for record in records if record)
     flags += ["not the paper's method"] * (system == "retrained" and not setup.papers_method)
+    names: dict[str, Any] = labels(setup, system) | {"dataset": column.dataset}
     return Result(
         column.metric,
         estimates[0] if estimates else None,
-        **labels(setup, system) | {"dataset": column.dataset},
+        **names,
         split=column.split,
         subset=f"up to {fits} tokens" if fits else "",
         paper=None if fits else _paper(setup, system, column, paper_encoder(setup)),

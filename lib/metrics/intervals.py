@@ -133,7 +133,7 @@ def share_seed_noise(estimates: Iterable[Estimate | None]) -> list[Estimate | No
     runs = max((one.runs for one in estimates if one), key=np.size, default=math.nan)
     if np.size(runs) < 2:
         return estimates
-    spread = np.std(runs, ddof=1) * widening(len(runs) - 1)
+    spread = np.std(runs, ddof=1) * widening(np.size(runs) - 1)
     return [
         replace(one, draws=one.draws + spread * noise([n, one.passages]))
         if one and one.seeds == {1}

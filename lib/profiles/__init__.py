@@ -97,7 +97,7 @@ def settings() -> list[str]:
 
 def flatten(changes: dict[str, Any]) -> dict[str, Any]:
     """The changes, with `readers={"lr": 1}` written as `readers.lr=1`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in changes.items():
         if name in PARTS:
             flat |= {f"{name}.{k}": v for k, v in coerce(name, value, dict[str, Any]).items()}

@@ -85,7 +85,7 @@ def escape(text: str) -> str:
 
 
 def _character(character: str) -> str:
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if character == "\0":  # between two hyphens, which would become a dash
         return "{}"
     if character in TEX or " " <= character <= "~":

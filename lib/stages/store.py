@@ -147,7 +147,7 @@ class Store:
         for needed in stage.inputs().values():
             used = record.info["inputs"].get(needed.key)
             same = [one.edits for one in self._candidates(needed) if one.info["digest"] == used]
-            edits.update(min(same, key=len, default=[]))
+            edits.update(*sorted(same, key=len)[:1])
         return (
             replace(record, info=record.info | {"input_code": sorted(edits)}) if edits else record
         )

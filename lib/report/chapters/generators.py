@@ -159,8 +159,8 @@ def floor(lab: Lab) -> str:
 def last_two_tokens(lab: Lab) -> str:
     """What starting from two of the question's tokens cost the authors, and what it costs us."""
     rows = Row("HMD-Net"), Row("last two question tokens in QCI")
-    theirs = np.subtract(*(generator_scores.slides(lab, row, FIRST_BLEU) for row in rows))
-    ours = generator_scores.lead(lab, *rows, FIRST_BLEU)
+    whole, cut = (generator_scores.slides(lab, row, FIRST_BLEU) for row in rows)
+    theirs, ours = whole - cut, generator_scores.lead(lab, *rows, FIRST_BLEU)
     return (
         f"Starting the decoders from the question's last two tokens cost the authors {theirs:.1f} "
         "points of the first distractor's mean BLEU, far more than any other change."
