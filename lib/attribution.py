@@ -69,7 +69,7 @@ def gradient(reader: Any, questions: Sequence[Any], weight: float = 0.5) -> list
     is the slope a[i, j] = ∂l_j / ∂m_i, taken where every m is `weight`.
     """
     if not hasattr(reader, "slopes"):
-        raise UserError("The gradient method needs an encoder's reader. Use the method `erasure`.")
+        raise UserError("The gradient method needs a reader's attention. Use the method `erasure`.")
 
     def explain(samples: list[Any]) -> Iterator[Explanation]:
         return map(Explanation, reader.score(samples), reader.slopes(samples, weight))

@@ -23,7 +23,10 @@ from lib.errors import UserError
 
 FORMAT = 1
 LIB = Path(__file__).parent
-SCIENCE = ("data", "models", "metrics", "training", "stages", "attribution.py", "losses.py")
+SCIENCE = (
+    *("data", "models", "metrics", "training", "stages"),
+    *("attribution.py", "flaws.py", "losses.py"),
+)
 # These decide no number in a record. What is read from a user's file is in the key instead.
 NOT_SCIENCE = (
     *(f"data/{name}.py" for name in ("answers", "columns", "files", "layouts", "values")),

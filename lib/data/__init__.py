@@ -1,11 +1,12 @@
 """Questions from the benchmarks, the bundled sample and users' own files.
 
-A dataset is named by one of `BENCHMARKS`, by "sample", by the path of a file, or by that of a
+A dataset is named by one of `PUBLIC`, by "sample", by the path of a file, or by that of a
 folder with train, dev and test files.
 """
 
 from lib.data.benchmarks import BENCHMARKS
 from lib.data.datasets import (
+    PUBLIC,
     SAMPLE,
     SPLITS,
     About,
@@ -26,6 +27,7 @@ __all__ = [
     "FORMATS",
     "MAX_OPTIONS",
     "MAX_PARAGRAPHS",
+    "PUBLIC",
     "SAMPLE",
     "SPLITS",
     "About",

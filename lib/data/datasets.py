@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from lib.config import digest
-from lib.data import benchmarks, files, sources
+from lib.data import benchmarks, evidence, files, sources
 from lib.data.benchmarks import BENCHMARKS
 from lib.data.columns import Unclear
 from lib.data.question import Question
@@ -14,6 +14,7 @@ from lib.errors import UserError
 from lib.progress import say
 
 SPLITS = ("train", "dev", "test")
+PUBLIC = (*BENCHMARKS, *evidence.MARKED)  # the datasets that are known by name, and not by a path
 SAMPLE = Path(__file__).with_name("sample.jsonl")
 
 
@@ -47,6 +48,10 @@ _ABOUT = {
     "multirc": About("MultiRC", ("dev",), _TRUE_OR_FALSE),
     "race-c": About("RACE-C"),
     "sample": About("sample"),
+    "onestop": About("OneStopQA", ("test",)),
+    "race-evidence": About("RACE-M", ("test",)),
+    "multirc-evidence": About("MultiRC", ("test",), _TRUE_OR_FALSE),
+    "sample-evidence": About("sample", ("test",)),
 }
 _SPLIT_FILE = re.compile(r"(train|dev|val|valid|validation|test)(-\d+-of-\d+[-\w]*)?(\.\w+)", re.I)
 
@@ -62,6 +67,8 @@ class Dataset:
     def load(self, split: str) -> list[Question]:
         """A split, always in the same order. A benchmark is downloaded on first use."""
         self._check(split)
+        if self.name in evidence.MARKED:
+            return [one.question for one in evidence.load(self.name)]
         return list(self.splits[split]) if self.splits else benchmarks.load(self.name, split)
 
     def fingerprint(self, split: str) -> str:
@@ -77,6 +84,8 @@ class Dataset:
     def _check(self, split: str) -> None:
         if split not in SPLITS:
             raise UserError(f"There is no split called '{split}'. Choose train, dev or test.")
+        if self.name in evidence.MARKED and split != "test":
+            raise UserError(f"{self.name} is only for testing, so it has no {split} split.")
         if self.name in _ABOUT and split not in ("train", *_ABOUT[self.name].held_out):
             title = _ABOUT[self.name].title
             raise UserError(f"{title}'s {split} split is not public. Use dev, as the paper does.")
@@ -84,7 +93,7 @@ class Dataset:
 
 def dataset(name: str | Path) -> Dataset:
     """A dataset as it is now. Its files are read again only if they have changed."""
-    if name in BENCHMARKS:
+    if name in PUBLIC:
         return Dataset(str(name))
     path = SAMPLE if name == "sample" else Path(name).expanduser()
     if not name or not path.exists():

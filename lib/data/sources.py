@@ -33,11 +33,16 @@ class Source:
     unpacked: tuple[str, ...] = ()
 
 
-_DREAM = "https://raw.githubusercontent.com/nlpdata/dream/bb64644c209cb6497bb9e13244fbf220c900a740"
+_GITHUB = "https://raw.githubusercontent.com"
+_DREAM = f"{_GITHUB}/nlpdata/dream/bb64644c209cb6497bb9e13244fbf220c900a740"
 _DREAM_SHA256 = {
     "train": "90942ddea1b56231a0ad2097dc5f115ce1face1cfb86f029041e5bad38e68566",
     "dev": "9d5af2e580d809c73872a7dd43fe93d0b07c6f6086b04a9a9a1917603009d961",
     "test": "d96d7d0752f7eab1ea8f165a582430f35653c428d36633ab4d7f26fc14946c3a",
+}
+_EVIDENCE_SHA256 = {
+    1: "de99b7591a7e4963cc0a0462415cca2d2684ddbf4b807b9b6fd4739a8b0c383f",
+    2: "c5b58baf5be34cb0fda0ea19c24ea87faf17f8d2b5216588182748e4340d3e5a",
 }
 
 
@@ -76,6 +81,25 @@ SOURCES = {
         "https://github.com/Yifan-Gao/Distractor-Generation-RACE/raw/master/data/data.tar.gz",
         "git:58fd42a9db75fb6ab355bebff12c43146624f6e5",
         "race-dg/data",
+    ),
+    "onestop": _archive(
+        "onestop_qa.zip",
+        f"{_GITHUB}/berzak/onestop-qa/7a058755e1ff0d3f835a67109c669c7e294d4239"
+        "/annotations/onestop_qa.zip",
+        "sha256:4e9baf4c09797505f7841466d06f521c3d675f7855a987b96c1b3d1fe9ada1ff",
+        "onestop_qa",
+        "onestop_qa.json",
+    ),
+    "race-evidence": Source(
+        tuple(
+            Download(
+                f"race-evidence/race_middle_dev_evidence_annotator{n}.json",
+                f"{_GITHUB}/nlpdata/evidence/1fb761fa70c27744457f8493344fdf7de23118c6"
+                f"/annotation/race_middle_dev_evidence_annotator{n}.json",
+                f"sha256:{checksum}",
+            )
+            for n, checksum in _EVIDENCE_SHA256.items()
+        )
     ),
     "glove.6B": _archive(
         "glove.6B.zip", "https://nlp.stanford.edu/data/glove.6B.zip", None, "glove.6B"

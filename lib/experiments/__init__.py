@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from lib.errors import UserError
-from lib.experiments import distractor_plans, exam_plan, plans
+from lib.experiments import distractor_plans, exam_plan, plans, prompted_plans
 from lib.profiles import Profile
 from lib.stages.stage import Stage, with_inputs
 
@@ -16,6 +16,8 @@ EXPERIMENTS: dict[str, Callable[[Profile], Iterable[Stage]]] = {
     "retraining": plans.retraining,
     "case_studies": plans.case_studies,
     "study": plans.study,
+    "evidence": prompted_plans.evidence,
+    "strong_readers": prompted_plans.strong_readers,
     "distractor_data": distractor_plans.distractor_data,
     "distractor_results": distractor_plans.distractor_results,
     "ablations": distractor_plans.ablations,

@@ -92,9 +92,8 @@ def idle_ratio(lab: Records) -> Estimate | None:
     roots = filter(None, (lab.store.local, lab.store.published))
     timed = [Record.open(folder) for root in roots for folder in root.glob("bench-*")]
     for record in sorted(timed, key=lambda record: -record.info["created"]):
-        if ReaderSettings(**record.info["config"]["reader"]) == plans.settings(
-            lab.profile.readers[0]
-        ):
+        reader = ReaderSettings(**record.info["config"]["reader"])
+        if reader == plans.settings(lab.profile.readers[0]) and not record.edits:
             times = record.table("trials").pivot(index="round", columns="trial")["seconds"]
             return intervals.over_seeds(list((times["retrain"] / times["train"]).dropna()))
     return None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +9,7 @@ import pandas as pd
 from lib.experiments import exam_plan
 from lib.experiments.exam_plan import OTHER, OWN, READERS
 from lib.experiments.frame import Records, Result
-from lib.metrics import intervals
-from lib.metrics.intervals import Estimate
+from lib.metrics.intervals import mean_where
 from lib.models.selection import MAX_OVERLAP
 from lib.stages.exam import fooled
 
@@ -39,15 +37,6 @@ def sheets(lab: Records) -> Sheets:
             support=pd.Series(drawn),
         )
     return marks
-
-
-def mean_where(sheet: pd.DataFrame, values: pd.Series, among: Any = True) -> Estimate | None:
-    """The mean where `among` is true and there is a value; None if that is nowhere."""
-    if not (chosen := values.notna() & among).any():
-        return None
-    return intervals.bootstrap(
-        lambda _, weight: intervals.weighted_mean(values.fillna(0), weight, chosen), [sheet]
-    )
 
 
 def exam(lab: Records) -> Iterator[Result]:

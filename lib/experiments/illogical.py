@@ -23,8 +23,11 @@ LENGTH_BINS = 5
 def samples(lab: Records, setup: ReaderSetup, system: str, seed: int, split: str) -> Any:
     """A reader's attributed samples with each variant of the score, or None if not run."""
     table = lab.table(plans.attributions(setup, system, seed, split))
-    if table is None:
-        return None
+    return None if table is None else with_scores(table, seed)
+
+
+def with_scores(table: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Attributed samples with their logical, centred and random-label scores."""
     table = answers(table)
     drawn = np.random.default_rng(seed).integers(table["logits"].map(len))
 
@@ -161,19 +164,24 @@ def negation_excess(tables: list[pd.DataFrame]) -> Estimate | None:
     return bootstrap(statistic, tables) if tables and tables[0]["negation"].nunique() > 1 else None
 
 
+def figure_7(about: Result, tables: list[pd.DataFrame], bins: int) -> Iterator[Result]:
+    """One reader's correlation over the bins, then each bin's score and accuracy."""
+    for label in LABELS:
+        rho = spearman(tables, label, bins)
+        yield replace(about, quantity="Spearman", estimate=rho, subset=label)
+    if tables:
+        points = pd.concat(curve(table, bins) for table in tables).groupby(["label", "bin"])
+        for (label, n, quantity), value in points.mean().stack().items():
+            name = quantity.replace("score", "illogical score")
+            yield replace(about, quantity=name, estimate=value, subset=label, position=n + 1)
+
+
 def correlation(lab: Records, bins: int = 20) -> Iterator[Result]:
-    """Figure 7: the correlation over the bins, then each bin's score and accuracy."""
+    """Figure 7 for each baseline, on train and on test."""
     for setup in plans.table_rows(lab.profile):
         for split in SPLITS:
-            tables, names = baselines(lab, setup, split), labels(setup, "baseline")
-            for label in LABELS:
-                rho = Result("Spearman", spearman(tables, label, bins), **names, split=split)
-                yield replace(rho, subset=label)
-            if tables:
-                points = pd.concat(curve(table, bins) for table in tables).groupby(["label", "bin"])
-                for (label, n, quantity), value in points.mean().stack().items():
-                    name = quantity.replace("score", "illogical score")
-                    yield Result(name, value, **names, split=split, subset=label, position=n + 1)
+            about = Result("", None, **labels(setup, "baseline"), split=split)
+            yield from figure_7(about, baselines(lab, setup, split), bins)
 
 
 def retraining(lab: Records, bins: int = 10) -> Iterator[Result]:

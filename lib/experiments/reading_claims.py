@@ -1,10 +1,20 @@
 """The claims of Ju et al. (2021). Each check is signed so that positive is what the paper says."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from lib.experiments import costs, illogical, plans, reader_scores, reported, verdicts
+from lib import data
+from lib.experiments import (
+    costs,
+    illogical,
+    plans,
+    reader_scores,
+    reported,
+    strong_readers,
+    verdicts,
+)
 from lib.experiments.frame import Records
 from lib.experiments.verdicts import Check, Claim
 from lib.metrics import intervals
@@ -198,12 +208,12 @@ def j6(lab: Records) -> Claim:
     """Tokens, averaged over datasets, and the benchmark's time. "About twice" is 1.5 to 2.5."""
     rows = plans.judged_rows(lab.profile)
     tokens = _pooled(costs.token_ratio(lab, row) for row in rows)
-    ratios = {
-        "Retraining's tokens ÷ the baseline's": tokens,
-        "Retraining's time ÷ the baseline's, on an idle machine": tokens and costs.idle_ratio(lab),
-    }
-    checks = (Check(text, x, 2.0, above=1.5, below=2.5, digits=2) for text, x in ratios.items())
-    return _claim(lab, "J6", rows, *checks)
+    first = Check(
+        "Retraining's tokens ÷ the baseline's", tokens, 2.0, above=1.5, below=2.5, digits=2
+    )
+    text, idle = "Retraining's time ÷ the baseline's, on an idle machine", costs.idle_ratio(lab)
+    second = replace(first, text=text, estimate=tokens and idle, timed=True)
+    return _claim(lab, "J6", rows, first, second)
 
 
 def _by_strength(lab: Records, rows: list[ReaderSetup]) -> list[ReaderSetup]:
@@ -243,7 +253,18 @@ def j8(lab: Records, bins: int = 20) -> Claim:
         ),
         Check("The same for the fall on train (−Spearman)", fall, matters=CORRELATION, digits=2),
     )
-    return _claim(lab, "J8", rows, *checks)
+    asides = (
+        Check(
+            f"The largest prompted reader's fall minus the smallest's, {data.title(name)} test",
+            strong_readers.steeper(lab, name, bins),
+            role="aside",
+            matters=CORRELATION,
+            digits=2,
+        )
+        for name in lab.profile.prompted.read
+        if len(lab.profile.prompted.models) > 1
+    )
+    return _claim(lab, "J8", rows, *checks, *asides)
 
 
 JUDGES: tuple[Callable[..., Claim], ...] = (j1, j2, j3, j4, j5, j6, j7, j8)

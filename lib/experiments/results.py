@@ -12,8 +12,10 @@ from lib.experiments import (
     exam_scores,
     generator_scores,
     illogical,
+    marked,
     reader_scores,
     reading_claims,
+    strong_readers,
 )
 from lib.experiments import frame as long
 from lib.experiments.frame import Records, Result
@@ -40,6 +42,8 @@ RESULTS: dict[str, Callable[..., Iterable[Result]]] = {
     "retraining": illogical.retraining,
     "case_studies": illogical.case_studies,
     "study": reader_scores.study,
+    "evidence": marked.evidence,
+    "strong_readers": strong_readers.strong_readers,
     "distractor_data": generator_scores.distractor_data,
     "distractor_results": generator_scores.distractor_results,
     "ablations": generator_scores.ablation_results,

@@ -28,6 +28,7 @@ class Check:
     below: float = math.inf
     digits: int = 1
     doubt: Shortage = ""  # what its models lack, which the estimate can't tell
+    timed: bool = False  # whether it comes from the benchmark, which no experiment runs
 
     @property
     def floor(self) -> float:

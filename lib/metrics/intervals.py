@@ -162,6 +162,13 @@ def mean(tables: Sequence[Any], column: str) -> Estimate:
     return bootstrap(lambda table, weight: weighted_mean(table[column], weight), tables)
 
 
+def mean_where(table: Any, values: Any, among: Any = True) -> Estimate | None:
+    """The mean of a series where `among` is true and it has a value; None if that is nowhere."""
+    if not (chosen := values.notna() & among).any():
+        return None
+    return bootstrap(lambda _, weight: weighted_mean(values.fillna(0), weight, chosen), [table])
+
+
 def average(estimates: Iterable[Estimate | None]) -> Estimate | None:
     """The mean of those that exist."""
     known = [estimate for estimate in estimates if estimate]

@@ -63,6 +63,24 @@ def spell_speaker(turn: str) -> str:
     return re.sub(r"^([MWFmwf])\s*:", lambda tag: SPEAKERS[tag[1].lower()] + ":", turn)
 
 
+class UnknownWords:
+    """Warns, once, about a passage that a tokeniser can't spell."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self.token, self.warned = tokenizer.unk_token_id, False
+
+    def check(self, question: Question, passage: Ids) -> None:
+        """Warn if over a quarter of the tokens are unknown."""
+        unknown = passage.count(self.token)
+        if 4 * unknown > len(passage) and not self.warned:
+            self.warned = True
+            progress.say(
+                f"Warning: {unknown / len(passage):.0%} of the tokens in question {question.id}'s "
+                "passage are unknown to this model, so it can't read such passages and its "
+                "answers mean little. Use a model that knows their language."
+            )
+
+
 class Assembler:
     """Turns questions into samples, and samples into the inputs that the tokeniser would give."""
 
@@ -78,7 +96,7 @@ class Assembler:
         self.max_tokens = min(max_tokens, tokenizer.model_max_length)
         self.spell_speakers, self.every_blank = spell_speakers, every_blank
         self.alone = False  # whether the reader judges every option on its own
-        self._warned = False
+        self._unknown = UnknownWords(tokenizer)
         self._encode = lru_cache(4096)(self._tokenise)
         # Any pair shows where this tokeniser puts its special tokens, and each part's type.
         pair = tokenizer("a", "b", return_token_type_ids=True, return_special_tokens_mask=True)
@@ -173,15 +191,7 @@ class Assembler:
                 f"Question {question.id}: {sum(not p.inside for p in window):,} of its paragraphs "
                 "hold nothing that the model reads. Remove them."
             )
-        ids = [token for paragraph in window for token in paragraph.inside]
-        unknown = ids.count(self.tokenizer.unk_token_id)
-        if 4 * unknown > len(ids) and not self._warned:
-            self._warned = True
-            progress.say(
-                f"Warning: {unknown / len(ids):.0%} of the tokens in question {question.id}'s "
-                "passage are unknown to this model, so it can't read such passages and its "
-                "answers mean little. Use a model that knows their language."
-            )
+        self._unknown.check(question, tuple(chain.from_iterable(p.inside for p in window)))
 
     def _tokenise(self, text: str) -> Ids:
         return tuple(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])

@@ -18,7 +18,7 @@ from transformers.utils import cached_file, is_peft_available
 from lib import data
 from lib.errors import UserError
 
-TINY, TINY_T5 = "tiny", "tiny-t5"
+TINY, TINY_T5, TINY_LLAMA = RANDOM = "tiny", "tiny-t5", "tiny-llama"
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -26,7 +26,7 @@ transformers.logging.disable_progress_bar()
 
 def tokenizer(name: str) -> Any:
     """The tokeniser of a hub name or folder."""
-    if name in (TINY, TINY_T5):
+    if name in RANDOM:
         return _tiny_tokenizer()
     with _loading(name, "tokeniser of the model") as source:
         loaded = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
@@ -40,10 +40,16 @@ def tokenizer(name: str) -> Any:
 
 def config(name: str) -> Any:
     """The Transformers config of a hub name or folder."""
-    if name in (TINY, TINY_T5):
+    if name in RANDOM:
         return _tiny_config(name)
     with _loading(name) as source:
         return transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+
+
+def writes_text(shape: Any) -> bool:
+    """Whether a config is that of an encoder-decoder or a causal language model."""
+    kinds = "ForCausalLM", "ForConditionalGeneration", "LMHeadModel"
+    return any(name.endswith(kinds) for name in shape.architectures or [])
 
 
 def encoder_positions(name: str) -> int:
@@ -85,7 +91,7 @@ def model(
             settings[key] = 0.0
     shape.update(settings)
     with _loading(name) as source:
-        if name in (TINY, TINY_T5):
+        if name in RANDOM:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
                 return auto_class.from_config(shape).eval()
@@ -165,12 +171,20 @@ def _tiny_tokenizer() -> Any:
 
 def _tiny_config(name: str) -> Any:
     size = len(_tiny_tokenizer())
+    ids = {"vocab_size": size, "eos_token_id": 3}
     if name == TINY_T5:
-        shape = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 2}
+        shape: dict[str, Any] = {
+            "d_model": 32,
+            "d_kv": 16,
+            "d_ff": 64,
+            "num_layers": 1,
+            "num_heads": 2,
+        }
         return transformers.T5Config(
-            vocab_size=size, eos_token_id=3, decoder_start_token_id=0, **shape
+            architectures=["T5ForConditionalGeneration"], decoder_start_token_id=0, **ids, **shape
         )
     shape = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    return transformers.BertConfig(
-        vocab_size=size, intermediate_size=64, initializer_range=0.2, **shape
-    )
+    shape |= {"intermediate_size": 64, "initializer_range": 0.2}
+    if name == TINY_LLAMA:
+        return transformers.LlamaConfig(architectures=["LlamaForCausalLM"], **ids, **shape)
+    return transformers.BertConfig(vocab_size=size, **shape)

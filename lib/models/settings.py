@@ -30,6 +30,17 @@ class ReaderSettings(Config):
         return {k: v for k, v in settings.items() if k != "duma_layers" or self.head == "duma"}
 
 
+class PromptSettings(Config):
+    """An instruction-tuned model, and how a question is laid out for it."""
+
+    model: str
+    max_tokens: PositiveInt = 1024  # Flan-T5's 512 is a training length, and no limit
+    reverse: bool = False  # list the options last to first, since models favour some letters
+
+    def keyed(self) -> Any:
+        return super().keyed() | {"model": model_identity(self.model)}
+
+
 def model_identity(name: str) -> str:
     """A hub name as it is, and a folder by its content, since paths are never keyed."""
     folder = Path(os.path.expanduser(name))

@@ -14,6 +14,7 @@ from lib.errors import UserError
 from lib.profiles import small
 from lib.profiles.distractors import DistractorSetup
 from lib.profiles.exam import ExamSetup
+from lib.profiles.prompted import PromptedSetup
 from lib.profiles.readers import ReaderSetup
 
 NAMES = ("smoke", "cpu", "long", "gpu", "paper")
@@ -22,6 +23,7 @@ PARTS: dict[str, type[Config]] = {
     "study": ReaderSetup,
     "distractors": DistractorSetup,
     "exam": ExamSetup,
+    "prompted": PromptedSetup,
     "runtime": Runtime,
 }
 Section = TypeVar("Section", bound=BaseModel)
@@ -36,6 +38,7 @@ class Profile(Config):
     readers: tuple[ReaderSetup, ...] = Field(min_length=1)
     distractors: DistractorSetup = DistractorSetup(corpora=())
     exam: ExamSetup = ExamSetup()
+    prompted: PromptedSetup = PromptedSetup()
     study: tuple[ReaderSetup, ...] = ()
     small: bool = False  # a rehearsal: see lib/profiles/small.py
 
@@ -85,6 +88,7 @@ def load(name: str, /, **changes: Any) -> Profile:
             "study": _distinct([adapted(row, "study") for row in study]),
             "distractors": distractors,
             "exam": adapted(profile.exam, "exam"),
+            "prompted": adapted(profile.prompted, "prompted"),
         }
     )
 

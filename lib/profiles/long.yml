@@ -102,4 +102,11 @@ distractors:
       mixed_precision: true
       examples: false
 
+prompted:
+  models: [google/flan-t5-base, google/flan-t5-large]
+  read: {onestop: null, dream: 600}
+  marked: {onestop: null, race-evidence: 200, multirc-evidence: 400}
+  caps: {google/flan-t5-base: 150, google/flan-t5-large: 40}
+  flawed: onestop
+
 exam: {exam_fits: 288, exam_questions: 300, exam_attributed: 50}

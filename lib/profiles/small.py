@@ -8,6 +8,7 @@ from lib import data
 from lib.data.distractors import CORPORA
 from lib.profiles.distractors import DistractorSetup
 from lib.profiles.exam import ExamSetup
+from lib.profiles.prompted import PromptedSetup
 from lib.profiles.readers import ReaderSetup
 
 # The most that each setting may be. A slice's is its number of samples.
@@ -19,6 +20,7 @@ DISTRACTORS = {
     **{"pretrained_steps": 6, "pretrained_batch": 8},
 }
 EXAM = {"exam_questions": 8, "exam_attributed": 2}
+PROMPTED = 6  # samples of each dataset
 SHORT = 200  # tokens: a benchmark has enough passages this short, and a user's file may not
 
 
@@ -37,6 +39,12 @@ def limits(section: BaseModel) -> dict[str, Any]:
         return _at_most(section, DISTRACTORS | short) | _one_short_run(section)
     if isinstance(section, ExamSetup):
         return _at_most(section, EXAM) | {"exam_fits": None}
+    if isinstance(section, PromptedSetup):
+        few = {
+            name: {one: min(size or PROMPTED, PROMPTED) for one, size in sizes.items()}
+            for name, sizes in (("read", section.read), ("marked", section.marked))
+        }
+        return few | {"models": section.models[:1]}
     return {}
 
 

@@ -40,4 +40,10 @@ distractors:
   meteor: false
   metric_glove: null
 
+prompted:
+  models: [tiny-t5, tiny-llama]
+  read: {sample: null}
+  marked: {sample-evidence: null}
+  flawed: sample-evidence
+
 exam: {exam_systems: [HSA, HMD-Net, T5], exam_attributed: 6}

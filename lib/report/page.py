@@ -148,7 +148,8 @@ class Chapter:
             spec, ours = f".{check.digits}f", check.estimate
             role = "" if check.role == "claim" else f"<i>{check.role.capitalize()}:</i> "
             spread = ours.detectable if ours and ours.low != ours.high else None
-            numbers = {"Ours": ours or "not run", "Paper": check.paper, "Detectable": spread}
+            absent = "not timed" if check.timed else tables.NOT_RUN
+            numbers = {"Ours": ours or absent, "Paper": check.paper, "Detectable": spread}
             why = _small(f"too few {check.shortage}") * bool(check.shortage)
             rows.append(
                 {"Check": tables.Markup(role + escape(check.text) + _small(rule(check)))}
@@ -163,6 +164,8 @@ class Chapter:
             )
         if any(check.role == "aside" for check in claim.checks):
             caption += " An aside doesn't count towards the verdict."
+        if any(check.timed and not check.estimate for check in claim.checks):
+            caption += " The command mcqbook bench, with this profile, takes the time."
         columns = ["Check", "Ours", "Paper", "Detectable", "Result"]
         self.table(pd.DataFrame(rows, columns=columns), caption)
 

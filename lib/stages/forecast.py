@@ -24,9 +24,16 @@ from lib.stages.stage import Stage
 START = 0.5  # seconds that any stage takes to load its model and write its record
 GPU_SPEED = 130  # a T4 over one CPU core: a guess, used until a GPU's records are published
 TOKENS_PER_WORD = 1.3
+PROMPT = 50  # tokens of a prompt's instruction and other options
+MARKED = {  # samples, and the mean of their options, sentences and tokens
+    "onestop": (486, 4, 6, 145),
+    "race-evidence": (454, 4, 17, 265),
+    "multirc-evidence": (2075, 1, 14, 345),
+    "sample-evidence": (12, 4, 4, 90),
+}
 # Millions of weights that a token passes through, by the first pattern in a model's name.
 WEIGHTS = {
-    r"^tiny(-t5)?$": 0.5,
+    r"^tiny(-t5|-llama)?$": 0.5,
     r"t5.*large": 705,
     r"t5.*base": 198,
     r"t5.*small": 44,
@@ -132,8 +139,10 @@ def _rates(folder: Path) -> list[tuple[Work, float, str]]:
 
 def work(kind: str, settings: Settings) -> Work:
     """What a stage of this kind has to do, in units that only serve to compare like with like."""
-    if kind == "measure":
-        return Work((kind,), _samples(settings["questions"])["tokens"].sum())
+    if kind in ("measure", "marks"):
+        return Work(("measure",), _samples(settings["questions"])["tokens"].sum())
+    if kind in ("scores", "attributions", "flaws") and "reader" not in settings["model"]:
+        return _prompting(kind, settings)
     if kind in ("reader", "scores", "attributions", "exam"):
         return _reading(kind, settings)
     if kind == "corpus":
@@ -161,6 +170,8 @@ def weights(model: str) -> float:
         shape = json.loads((Path(model) / "config.json").read_bytes())
         return 12 * shape["num_hidden_layers"] * shape["hidden_size"] ** 2 / 1e6
     name = Path(model).name.lower()
+    if size := re.search(r"-([\d.]*\d)([mb])\b", name):  # as in SmolLM2-135M
+        return float(size[1]) * {"m": 1, "b": 1000}[size[2]]
     return next(size for pattern, size in WEIGHTS.items() if re.search(pattern, name))
 
 
@@ -180,6 +191,15 @@ def _reading(kind: str, settings: Settings) -> Work:
         share = min(1, _questions(settings["corpus"], "test") / len(samples))
         tokens = tokens * share + erasing * min(share, settings["attributed"] / len(samples))
     return Work(traits, tokens, weights(reader["encoder"]))
+
+
+def _prompting(kind: str, settings: Settings) -> Work:
+    """One sequence holds all of a question's options. T5's decoder hardly works."""
+    samples, name = _samples(settings["questions"]), settings["model"]["model"]
+    erasing = 1 + samples["paragraphs"] if settings.get("method") == "erasure" else 7
+    passes = {"scores": 1, "flaws": 8}.get(kind, erasing)
+    tokens = ((samples["length"] + PROMPT) * passes).sum()
+    return Work(("attributions", "prompted"), tokens, weights(name) / (1 + ("t5" in name)))
 
 
 def _generating(kind: str, settings: Settings) -> Work:
@@ -232,6 +252,10 @@ def _samples(questions: Settings, window: int = 512) -> pd.DataFrame:
 
 def _split(dataset: str, split: str) -> pd.DataFrame:
     """Each sample's size: from a benchmark's published measures, or from a file's words."""
+    if dataset in MARKED:
+        count, *means = MARKED[dataset]
+        table = pd.DataFrame([means] * count, columns=["options", "paragraphs", "length"])
+        return table.assign(option=-1)
     if dataset in data.BENCHMARKS:
         return _measured(records.published_folder(), dataset, split)
     return _counted(data.dataset(dataset), split)

@@ -80,7 +80,7 @@ def _texts(value: Any, place: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any,
 
 def _is_path(place: tuple[Any, ...], text: str) -> bool:
     if place[-1] == "dataset" or place[-2:] == ("source", "name"):
-        return text not in (*data.BENCHMARKS, *CORPORA, "sample")
+        return text not in (*data.PUBLIC, *CORPORA, "sample")
     folder = os.path.expanduser(text)
     return os.path.isabs(folder) or any(os.path.isfile(f"{folder}/{one}") for one in MODEL_FILES)
 

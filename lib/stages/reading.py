@@ -1,6 +1,7 @@
 """Part I's stages: measure the questions, train a reader, score it, attribute its answers."""
 
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -14,7 +15,7 @@ from lib.devices import is_main
 from lib.errors import UserError
 from lib.functions import resolve
 from lib.models.inputs import RIGHT, Sample
-from lib.models.settings import ReaderSettings
+from lib.models.settings import PromptSettings, ReaderSettings
 from lib.stages.job import Job
 from lib.stages.slices import Slice
 from lib.stages.stage import Output, Stage
@@ -22,6 +23,7 @@ from lib.training import penalty_of
 from lib.training.schedule import Schedule
 
 if TYPE_CHECKING:
+    from lib.models.prompted import PromptedReader
     from lib.models.reader import Reader
 
 NEGATION = re.compile(
@@ -160,13 +162,29 @@ class TrainReader(Stage):
         return reader
 
 
+class Prompted(PromptSettings):
+    """A reader that needs no training. It stands wherever a trained one may."""
+
+    def title(self) -> str:
+        """Which reader this is."""
+        return Path(self.model).name + " with the options reversed" * self.reverse
+
+    def load(self, job: Job, tf32: bool = False) -> "PromptedReader":
+        """The reader, on the job's device."""
+        from lib.models.prompted import PromptedReader
+
+        reader = job.place(PromptedReader(self))
+        reader.tf32 = tf32
+        return reader
+
+
 class Score(Stage):
     """A reader's logits for each sample of a slice."""
 
     name: ClassVar = "scores"
     version: ClassVar = 1
     needs_local: ClassVar = ("model",)
-    model: TrainReader
+    model: TrainReader | Prompted
     questions: Slice
     tf32: bool = False  # keyed, since it rounds as coarsely as float16 does
 
@@ -174,7 +192,7 @@ class Score(Stage):
         return f"score {self.model.title()} on {self.questions.describe()}"
 
     def compute(self, job: Job) -> Output:
-        reader = self.model.load(job, self.tf32)
+        reader: Any = self.model.load(job, self.tf32)
         samples = self.questions.samples(reader.assembler)
 
         def work(chunk: list[Sample]) -> pd.DataFrame:
@@ -199,7 +217,7 @@ class Attribute(Stage):
     name: ClassVar = "attributions"
     version: ClassVar = 1
     needs_local: ClassVar = ("model",)
-    model: TrainReader
+    model: TrainReader | Prompted
     questions: Slice
     method: Function = "erasure"
     tf32: bool = False
@@ -217,7 +235,7 @@ class Attribute(Stage):
         return f"attribute {self.model.title()}{method} on {self.questions.describe()}"
 
     def compute(self, job: Job) -> Output:
-        reader = self.model.load(job, self.tf32)
+        reader: Any = self.model.load(job, self.tf32)
         samples, method = self.questions.samples(reader.assembler), _method_of(self.method)
 
         def work(chunk: list[Sample]) -> pd.DataFrame:
@@ -238,7 +256,7 @@ class Attribute(Stage):
         place = "local/" if self.questions.split == "train" else ""
         return Output({"samples": table, f"{place}attributions": whole}, summary)
 
-    def _explain(self, method: Any, reader: "Reader", samples: list[Sample]) -> list[Explanation]:
+    def _explain(self, method: Any, reader: Any, samples: list[Sample]) -> list[Explanation]:
         """A user's method is given whole questions, though a chunk may end among one's options."""
         from lib.training.readers import explained
 
@@ -299,7 +317,7 @@ def _describe(sample: Sample, logits: np.ndarray, a: np.ndarray) -> dict[str, An
 def _against_chance(right: int, total: int, samples: list[Sample]) -> dict[str, Any]:
     """Accuracy, and whether it is within 1.645 standard errors of guessing (one-sided 5%)."""
     if samples[0].option is None:
-        chance = float(np.mean([1 / len(sample.queries) for sample in samples]))
+        chance = float(np.mean([1 / len(sample.question.options) for sample in samples]))
     else:  # always saying the commoner of true and false
         true = float(np.mean([sample.label == RIGHT for sample in samples]))
         chance = max(true, 1 - true)

@@ -1,6 +1,6 @@
 """Which questions a stage sees: chosen by length and a fixed order, never by result."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -54,7 +54,7 @@ class Slice(Config):
 
     def describe(self) -> str:
         """The slice in words."""
-        name = self.dataset if self.dataset in data.BENCHMARKS else data.title(self.dataset)
+        name = self.dataset if self.dataset in data.PUBLIC else data.title(self.dataset)
         return f"{name} {self.split} ({self.rule.describe()})"
 
     def samples(
@@ -64,6 +64,16 @@ class Slice(Config):
 
         With `among`, the rule sees only the questions that have those ids.
         """
+        return self._take(assembler.samples, among)
+
+    def whole(self) -> list[data.Question]:
+        """The questions that every reader's samples come from, where the rule has no `fits`."""
+        taken = self._take(lambda q: [q] * (len(q.options) if q.multiple else 1), None)
+        return list(dict.fromkeys(taken))
+
+    def _take(
+        self, samples_of: Callable[[data.Question], list[Any]], among: Container[str] | None
+    ) -> list[Any]:
         questions, chosen = [q for q in self.questions() if among is None or q.id in among], {}
         for level in self.rule.levels or ("",):
             pool = [question for question in questions if question.id.startswith(level)]
@@ -73,7 +83,7 @@ class Slice(Config):
             for question in pool:
                 if self.rule.size and taken >= self.rule.size:
                     break
-                samples = assembler.samples(question)
+                samples = samples_of(question)
                 if not self.rule.fits or max(one.tokens for one in samples) <= self.rule.fits:
                     chosen[question.id] = samples
                     taken += len(samples)

@@ -16,8 +16,10 @@ from lib.errors import Interrupted, UserError
 from lib.records import Record
 from lib.stages.corpus import Annotate, Corpus
 from lib.stages.exam import Exam
+from lib.stages.flaws import Flaws
 from lib.stages.generating import Generate, Perplexity, TrainGenerator
 from lib.stages.judging import Judge
+from lib.stages.marks import Marks
 from lib.stages.reading import Attribute, Measure, Score, TrainReader
 from lib.stages.stage import Stage
 from lib.stages.store import Store
@@ -26,7 +28,7 @@ TOLERANCE = 0.01
 KINDS: dict[str, type[Stage]] = {
     kind.name: kind
     for kind in (
-        *(Measure, TrainReader, Score, Attribute),
+        *(Measure, TrainReader, Score, Attribute, Marks, Flaws),
         *(Corpus, Annotate, TrainGenerator, Perplexity, Generate, Judge, Exam),
     )
 }

@@ -7,9 +7,9 @@ import pandas as pd
 
 from lib.experiments import exam_plan, generator_scores
 from lib.experiments.exam_plan import OTHER, OWN, READERS
-from lib.experiments.exam_scores import Sheets, mean_where
+from lib.experiments.exam_scores import Sheets
 from lib.experiments.lab import Lab
-from lib.metrics.intervals import Estimate
+from lib.metrics.intervals import Estimate, mean_where
 from lib.report.tables import NOT_RUN
 
 

@@ -1,0 +1,189 @@
+"""A reader that needs no training: an instruction-tuned model, asked for an option's letter."""
+
+import inspect
+from collections.abc import Sequence
+from itertools import groupby, takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor, nn
+
+from lib import progress
+from lib.data import Question
+from lib.devices import send, within_memory
+from lib.errors import UserError
+from lib.models import pretrained
+from lib.models.batching import pack
+from lib.models.inputs import Ids
+from lib.models.kernels import float32, float32_inference
+from lib.models.prompts import Prompt, Prompter
+from lib.models.settings import PromptSettings
+
+CHUNK = 16  # questions that are scored together
+HIDDEN = torch.finfo(torch.float32).min  # the attention score of a token that can't be seen
+
+
+class PromptedReader(nn.Module):
+    """Any instruction-tuned encoder-decoder or causal model, by hub name or folder.
+
+    An option's logit is that of its letter at the first output position, minus the mean over the
+    options: the letters share an offset that means nothing and that moves with the passage.
+    """
+
+    def __init__(self, settings: PromptSettings | str | Path) -> None:
+        super().__init__()
+        if not isinstance(settings, PromptSettings):
+            settings = PromptSettings(model=str(settings))
+        self.name, config = settings.model, pretrained.config(settings.model)
+        if not pretrained.writes_text(config):
+            raise UserError(
+                f"The model {self.name!r} doesn't write text, so it can't be prompted. Give an "
+                "instruction-tuned model, such as google/flan-t5-base."
+            )
+        self.causal = not config.is_encoder_decoder
+        kinds = transformers.AutoModelForSeq2SeqLM, transformers.AutoModelForCausalLM
+        self.tokenizer = pretrained.tokenizer(self.name)
+        self.model = pretrained.model(kinds[self.causal], self.name, trained=True)
+        limit = getattr(config, "max_position_embeddings", None) or settings.max_tokens
+        self.assembler = Prompter(
+            self.tokenizer, min(settings.max_tokens, limit), self.causal, settings.reverse
+        )
+        self.budget = 1024  # padded tokens in one forward pass
+        self.tf32 = False  # whether a CUDA device may compute in TensorFloat-32
+        self.tokens = 0  # real tokens read so far
+        self._accepts = inspect.signature(self.model.forward).parameters
+        # Recurrent layers, as in Mamba, can't go back to an earlier token.
+        layers = set(getattr(config, "layer_types", None) or ())
+        plain = layers <= {"full_attention", "sliding_attention"}
+        self._reuses = self.causal and plain and self.model.is_backend_compatible()
+        self._unchecked = True
+        self.eval().requires_grad_(False)
+
+    def samples_of(self, question: Question | Prompt) -> list[Prompt]:
+        """A question cut to fit: one prompt, or one per option where each is judged alone."""
+        return [question] if isinstance(question, Prompt) else self.assembler.samples(question)
+
+    def score(self, questions: Sequence[Question | Prompt]) -> list[np.ndarray]:
+        """Each question's logits [options], in float32.
+
+        Where any number of options may be right they are [options, 2], for yes and no. Prompts may
+        stand in for questions, and each gets a flat array.
+        """
+        if all(isinstance(one, Prompt) for one in questions):  # their caller chose how many
+            return self._score([prompt for one in questions for prompt in self.samples_of(one)])
+        scores = []
+        with progress.bar("score", len(questions)) as bar:
+            for start in range(0, len(questions), CHUNK):
+                groups = [self.samples_of(one) for one in questions[start : start + CHUNK]]
+                flat = iter(self._score([prompt for group in groups for prompt in group]))
+                for group in groups:
+                    own = np.stack([next(flat) for _ in group])
+                    scores.append(own[0] if group[0].option is None else own)
+                bar.update(len(groups))
+        return scores
+
+    def slopes(self, prompts: Sequence[Prompt], weight: float) -> list[np.ndarray]:
+        """∂ logit / ∂ m [paragraphs, logits] for each prompt, where all paragraphs have m = weight.
+
+        A paragraph's log m is added to its tokens' attention scores as keys.
+        """
+        if not self.tokenizer.is_fast or (self.causal and not self._reuses):
+            raise UserError(f"The gradient method can't weigh attention in {self.name!r}.")
+        return [self._slopes(prompt, weight) for prompt in prompts]
+
+    def next_token(self, sequences: Sequence[Ids], bias: Tensor | None = None) -> Tensor:
+        """Logits [sequences, vocabulary] at the first output position, from one padded batch.
+
+        `bias` [sequences, tokens] is added to the attention that each token gets.
+        """
+        ids, mask = self.pad(sequences)
+        self.tokens += sum(map(len, sequences))
+        if not self.causal:
+            start = torch.full_like(ids[:, :1], self.model.generation_config.decoder_start_token_id)
+            if bias is not None:
+                mask = bias.where(mask == 1, HIDDEN)[:, None, None]
+            return self.model(ids, mask, decoder_input_ids=start, use_cache=False).logits[:, 0]
+        more = {"position_ids": (mask.cumsum(1) - 1).clamp(min=0)}
+        if bias is not None:
+            seen = torch.ones(ids.shape[1], ids.shape[1], device=ids.device).tril() * mask[:, None]
+            mask = bias[:, None].where(seen == 1, HIDDEN)[:, None]
+        return self._continue(ids, attention_mask=mask, use_cache=False, **more)
+
+    def pad(self, sequences: Sequence[Ids]) -> tuple[Tensor, Tensor]:
+        """Ids and mask [sequences, tokens]. A causal model's padding is on the left."""
+        table = np.zeros((2, len(sequences), max(map(len, sequences))), dtype=np.int64)
+        for row, ids in enumerate(sequences):
+            real = slice(-len(ids), None) if self.causal else slice(len(ids))
+            table[0, row, real], table[1, row, real] = ids, 1
+        padded, mask = send(table, self.model.device)
+        return padded, mask
+
+    def _score(self, prompts: list[Prompt]) -> list[np.ndarray]:
+        if not prompts:
+            return []
+        replies = [self.assembler.reply_ids(prompt) for prompt in prompts]
+        words = sorted({token for tokens in replies for token in tokens})
+        sequences = [self.assembler.ids(prompt) for prompt in prompts]
+        run = self._reusing_prefixes if self._reuses else self._in_batches
+        with float32_inference(self.model.device, self.tf32):
+            table = within_memory(lambda: run(sequences, words), self).cpu().numpy()
+        scores = [row[np.searchsorted(words, own)] for row, own in zip(table, replies, strict=True)]
+        if self._unchecked and np.mean([np.exp(one).sum() for one in scores]) < 0.2:
+            progress.say(
+                f"Warning: {self.name} doesn't reply as it is asked to, so its answers mean "
+                "little. Use an instruction-tuned model, such as google/flan-t5-base."
+            )
+        self._unchecked = False
+        return [one - one.mean() for one in scores]
+
+    def _in_batches(self, sequences: list[Ids], words: list[int]) -> Tensor:
+        """Log-probabilities [sequences, words]. A repeated sequence runs once."""
+        distinct, rows = list(dict.fromkeys(sequences)), {}
+        chosen = send(words, self.model.device)
+        for group in pack([*map(len, distinct)], 0 if self.causal else self.budget):
+            batch = [distinct[n] for n in group]
+            rows |= dict(zip(batch, self.next_token(batch).log_softmax(-1)[:, chosen], strict=True))
+        return torch.stack([rows[ids] for ids in sequences])
+
+    def _reusing_prefixes(self, sequences: list[Ids], words: list[int]) -> Tensor:
+        """The same for a causal model, which keeps the keys and values of all that comes before
+        the first token in which a sequence differs from the last one.
+
+        In sorted order, sequences that share a long prefix stand together.
+        """
+        cache, last, rows = transformers.DynamicCache(), (), {}
+        chosen = send(words, self.model.device)
+        name = "cache" if "cache" in self._accepts else "past_key_values"  # within version 5
+        for ids, _ in groupby(sorted(sequences)):
+            pairs = zip(last, ids[:-1], strict=False)
+            shared = len([*takewhile(lambda pair: pair[0] == pair[1], pairs)])
+            if last:
+                cache.crop(shared - len(last))
+            rest = send([ids[shared:]], self.model.device)
+            logits = self._continue(rest, use_cache=True, **{name: cache})
+            last, rows[ids] = ids, logits[0].log_softmax(-1)[chosen]
+            self.tokens += len(ids) - shared
+        return torch.stack([rows[ids] for ids in sequences])
+
+    def _continue(self, ids: Tensor, **more: Any) -> Tensor:
+        """A causal model's logits after its last token."""
+        more["logits_to_keep"] = 1
+        more = {name: value for name, value in more.items() if name in self._accepts}
+        return self.model(ids, **more).logits[:, -1]
+
+    def _slopes(self, prompt: Prompt, weight: float) -> np.ndarray:
+        device, replies = self.model.device, self.assembler.reply_ids(prompt)
+        owners = send(self.assembler.owners(prompt), device)
+        m = torch.full((1 + len(prompt.paragraphs),), float(weight), device=device)
+        with torch.enable_grad(), float32(device, self.tf32):
+            bias = m.requires_grad_().log()[owners] * (owners >= 0)
+            logits = self.next_token([self.assembler.ids(prompt)], bias[None])[0]
+            logits = logits[send(replies, device)]
+            # Centred logits add up to 0, so the last one needs no backward pass of its own.
+            centred = (logits - logits.mean())[:-1]
+            rows = [torch.autograd.grad(one, m, retain_graph=True)[0] for one in centred]
+        table = torch.stack([*rows, -sum(rows, torch.zeros_like(m))], dim=1)
+        return table[:-1].detach().cpu().numpy()
