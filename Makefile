@@ -10,7 +10,7 @@ test: setup
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lab: setup
-	$(BIN)/jupyter lab notebooks/playground.ipynb
+	$(BIN)/jupyter lab --ServerApp.root_dir=. notebooks/playground.ipynb
 
 lint: setup
 	$(BIN)/ruff check .

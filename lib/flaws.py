@@ -39,6 +39,11 @@ def suspicions(doubt: Any) -> dict[str, Any]:
     }
 
 
+def can_doubt(reader: Any) -> bool:
+    """Whether a reader can be asked about one option alone, as a prompted one can."""
+    return hasattr(reader.assembler, "judging")
+
+
 def doubts(reader: Any, questions: Sequence[Question]) -> list[Doubt]:
     """Ask each question with its options in both orders, then about its key and rival alone."""
     turned = [replace(question, options=question.options[::-1]) for question in questions]

@@ -10,6 +10,7 @@ import typer
 from lib.cli.experiments import AsJson, Changes, ProfileName, open_lab
 from lib.cli.outputs import writable
 from lib.errors import UserError
+from lib.tools import DEFAULT_MODEL
 from lib.tools.text import line
 
 File = Annotated[
@@ -51,10 +52,12 @@ def models() -> None:
 def explain(
     file: File,
     model: Annotated[
-        str, typer.Option(help="A reader in `mcqbook models`, or a Transformers folder or name.")
-    ],
+        str, typer.Option(help="A Transformers name or folder, or a reader in `mcqbook models`.")
+    ] = DEFAULT_MODEL,
     as_json: AsJson = False,
-    output: Annotated[Path | None, typer.Option(help="Write a .html or .jsonl file.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="Write a .html, .xlsx, .csv or .jsonl file.")
+    ] = None,
     columns: Columns = None,
     count_from: CountFrom = None,
     sentences: Annotated[
@@ -62,13 +65,13 @@ def explain(
     ] = True,
     method: Annotated[str, typer.Option(help="erasure, gradient or module:function.")] = "erasure",
 ) -> None:
-    """Show a reader's answers, and the paragraphs that push it the wrong way."""
+    """Show a reader's answers, the sentences behind each option, and the questions to check."""
     from lib import data, progress
-    from lib.data.sheets import write_text
+    from lib.data.sheets import write_rows, write_text
     from lib.tools import explaining, models, reports
 
     questions = data.read(file, columns=_roles(columns), count_from=count_from)
-    output = output and writable(output, (".html", ".jsonl"), [file])
+    output = output and writable(output, (".xlsx", ".csv", ".html", ".jsonl"), [file])
     reader, explained = models.reader(model), []
     with progress.bar("explain", len(questions)) as bar:
         for one in explaining.explain(reader, questions, method, sentences):
@@ -79,6 +82,8 @@ def explain(
                 print(json.dumps(one.as_json()), flush=True)
     if output and output.suffix.lower() == ".html":
         write_text(output, reports.html(explained, file.name, model, method))
+    elif output and output.suffix.lower() != ".jsonl":
+        write_rows(output, *reports.table(explained))
     elif output:
         write_text(output, "".join(json.dumps(one.as_json()) + "\n" for one in explained))
     elif not as_json:

@@ -101,7 +101,8 @@ class Reader(nn.Module):
         else:
             raise UserError(
                 f"{source} has no trained multiple-choice head, so its answers would be random. "
-                "Give a …ForMultipleChoice model, or a run of this project."
+                "Give a …ForMultipleChoice model, an instruction-tuned one, or a run of this "
+                "project."
             )
         reader = cls(settings, source, 1 if chooses else config.num_labels, trained=True)
         if reader.duma:
@@ -136,7 +137,8 @@ class Reader(nn.Module):
         if question.multiple and self.outputs == 1:
             raise UserError(
                 f"Question {question.id} may have several right options, and this reader picks "
-                "one. Use a reader that was trained on such questions."
+                "one. Use a prompted reader, or one that was trained on such questions: "
+                "`mcqbook train reader --set dataset=multirc` makes one."
             )
         return self.assembler.samples(question)
 

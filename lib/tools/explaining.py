@@ -6,17 +6,19 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
-from lib import attribution, functions
+from lib import attribution, flaws, functions
 from lib.data import Question, by_sentence
 from lib.devices import within_memory
 from lib.errors import UserError
 from lib.models.inputs import RIGHT, WRONG
 
 if TYPE_CHECKING:
+    from lib.models.prompted import PromptedReader
     from lib.models.reader import Reader
 
-CHUNK = 16  # questions that are explained together
+CHUNK = 4  # questions that are explained together
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,22 @@ class Explained:
     read: int  # the paragraphs that the reader saw, wholly or in part
     cut: bool = False
     unit: str = "paragraph"  # or "sentence", where a passage of one block was split
+    doubt: flaws.Doubt | None = None  # only a prompted reader has one
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The reader's probability for each option."""
+        return (special.expit if self.question.multiple else special.softmax)(self.logits)
+
+    @property
+    def flags(self) -> list[str]:
+        """The flaws that the reader suspects in the question."""
+        return self.doubt.flags if self.doubt else []
+
+    @property
+    def sources(self) -> list[int | None]:
+        """For each option, the paragraph that supports it most, if any does."""
+        return [int(a.argmax()) if a.max(initial=0) > 0 else None for a in self.attributions.T]
 
     @property
     def prediction(self) -> tuple[int, ...]:
@@ -64,6 +82,9 @@ class Explained:
             "logits": self.logits.tolist(),
             "attributions": self.attributions.tolist(),
             "prediction": list(self.prediction),
+            "confidence": self.confidence.tolist(),
+            "sources": self.sources,
+            "flags": self.flags,
             "cut": self.cut,
             "paragraphs_read": self.read,
         }
@@ -76,7 +97,7 @@ class Explained:
 
 
 def explain(
-    reader: "Reader",
+    reader: "Reader | PromptedReader",
     questions: Sequence[Question],
     method: str | Callable[..., Any] = "erasure",
     sentences: bool = False,
@@ -87,17 +108,16 @@ def explain(
     """
     method = functions.resolve("method", method, attribution.METHODS, ("reader", "questions"))
     attribute = attribution.METHODS[method] if isinstance(method, str) else method
-    if reader.outputs == 1 and (several := [q.id for q in questions if q.multiple]):
-        raise UserError(
-            f"Question {several[0]} may have several right options, and this reader picks one. "
-            "Use a reader that was trained on such questions: `mcqbook train reader --set "
-            "dataset=multirc` makes one."
-        )
-    todo = [(q, reader.samples_of(by_sentence(q) if sentences else q)) for q in questions]
+    todo: list[Any] = [
+        (q, reader.samples_of(by_sentence(q) if sentences else q)) for q in questions
+    ]
     for start in range(0, len(todo), CHUNK):
         chunk = todo[start : start + CHUNK]
-        work = partial(attribute, reader, [samples[0].question for _, samples in chunk])
-        for (given, samples), explanation in zip(chunk, within_memory(work, reader), strict=True):
+        asked = [samples[0].question for _, samples in chunk]
+        explanations = within_memory(partial(attribute, reader, asked), reader)
+        judged = [q for q in asked if q.correct and not q.multiple and flaws.can_doubt(reader)]
+        doubts = dict(zip(judged, flaws.doubts(reader, judged), strict=True)) if judged else {}
+        for (given, samples), explanation in zip(chunk, explanations, strict=True):
             question, (logits, a) = samples[0].question, map(np.asarray, explanation)
             if not (np.isfinite(logits).all() and np.isfinite(a).all()):
                 raise UserError(
@@ -105,9 +125,9 @@ def explain(
                     "training diverged, train it with a lower lr."
                 )
             attribution.by_sample(explanation, samples)  # refuses a user's method's wrong shapes
-            if reader.outputs == 2:
+            if samples[0].option is not None:
                 logits, a = (x[..., RIGHT] - x[..., WRONG] for x in (logits, a))
             read = max(len(sample.paragraphs) for sample in samples)
             cut = any(sample.tokens > reader.assembler.max_tokens for sample in samples)
             unit = "sentence" if len(question.paragraphs) > len(given.paragraphs) else "paragraph"
-            yield Explained(question, logits, a, read, cut, unit)
+            yield Explained(question, logits, a, read, cut, unit, doubts.get(question))

@@ -1,9 +1,11 @@
-"""Trained models: list those on this machine, load one by name, or train one."""
+"""Models for the tools: list those on this machine, load one by name, or train one."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lib import records
 from lib.devices import Runtime
@@ -16,9 +18,11 @@ from lib.progress import say
 from lib.records import Record
 from lib.stages.stage import Stage
 from lib.stages.store import Store
+from lib.tools import DEFAULT_MODEL, DEFAULT_SIZE
 
 if TYPE_CHECKING:
     from lib.models.generator import Generator
+    from lib.models.prompted import PromptedReader
     from lib.models.reader import Reader
 
 READERS = {"reader": "baseline", "retrained": "retrained"}
@@ -88,14 +92,22 @@ def train(profile: Profile, system: str, as_given: bool = False) -> Record:
     return record
 
 
-def reader(name: str | Path) -> "Reader":
-    """A reader by record folder, name or key, or a Transformers folder or hub name."""
+def reader(name: str | Path = DEFAULT_MODEL) -> "Reader | PromptedReader":
+    """A reader by record folder, name or key, or a Transformers folder or hub name.
+
+    A model that writes text is prompted.
+    """
     source = _source(str(name), "reader")
+    from lib.models import pretrained
+    from lib.models.prompted import PromptedReader
     from lib.models.reader import Reader
 
-    loaded = _load(Reader, source, "reader")
+    with _refusing("reader"):
+        if pretrained.writes_text(pretrained.config(source)):
+            return Runtime().place(PromptedReader(source))
+        loaded = Reader.load(source)
     loaded.assembler.every_blank = True  # also where it was trained without
-    return loaded
+    return Runtime().place(loaded)
 
 
 def generator(name: str | Path) -> "Generator":
@@ -103,12 +115,25 @@ def generator(name: str | Path) -> "Generator":
     source = _source(str(name), "generator")
     from lib.models.generator import Generator
 
-    return _load(Generator, source, "generator")
+    with _refusing("generator"):
+        return Runtime().place(Generator.load(source))
 
 
-def _load(loader: Any, source: str, kind: str) -> Any:
+@cache
+def announce(name: str) -> None:
+    """Say what a hub name will download, unless it is on this machine already."""
+    from huggingface_hub import constants, try_to_load_from_cache
+
+    files = "model.safetensors", "model.safetensors.index.json"
+    if not any(isinstance(try_to_load_from_cache(name, file), str) for file in files):
+        size = f" (about {DEFAULT_SIZE})" * (name == DEFAULT_MODEL)
+        say(f"Downloading {name}{size} from huggingface.co into {constants.HF_HUB_CACHE}, once.")
+
+
+@contextmanager
+def _refusing(kind: str) -> Iterator[None]:
     try:
-        return Runtime().place(loader.load(source))
+        yield
     except UserError as error:
         raise _refusal(str(error), kind) from error
 
@@ -151,6 +176,7 @@ def _source(name: str, kind: str) -> str:
         return str(path)
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not re.search("-[0-9a-f]{16}$", name)
     if kind == "reader" and on_hub:
+        announce(name)
         return name
     raise _refusal(f"There is no {kind} or folder called {name!r}.", kind)
 

@@ -40,9 +40,8 @@ def foreign(folder, kind, **settings):
 
 
 def test_json_is_what_transformers_gives_with_each_paragraph_erased(
-    tmp_path, quiz, questions, capsys, monkeypatch
+    tmp_path, quiz, questions, capsys
 ):
-    monkeypatch.setattr(explaining, "CHUNK", 4)
     model, tokenizer = foreign(tmp_path / "theirs", "bert")
 
     def logits(q):
@@ -102,7 +101,8 @@ def test_several_right_options_worked_out_on_paper():
     one = Explained(question, np.array([1.0, 2, -1]), np.array([[4, 0.5, -2], [1, -3, -1]]), 2)
     assert (one.prediction, one.illogical, one.score) == ((0, 1), [(0, 2), (0, 1)], 2.5)
     assert "chooses A, B, but the answer is A, C" in reports.text(one)
-    assert "Paragraph 1 opposes C (-2.00): one" in reports.text(one)
+    assert "Paragraph 1 counts against it (-2.00): one" in reports.text(one)
+    assert one.sources == [0, 0, None]
     assert reports.picture(one).count("<table") == 3
 
 
@@ -132,7 +132,7 @@ def test_a_users_text_stays_text():
         Question(text, (text,), text, (text, "b"), (1,)), np.ones(2), np.ones((1, 2)), 1
     )
     page = reports.html([one], text, text)
-    assert "<img" not in page and page.count("&lt;img src=x&gt; $1") == 7
+    assert "<img" not in page and page.count("&lt;img src=x&gt; $1") == 9
     assert "\x1b" not in reports.text(one) + page
 
 
@@ -171,7 +171,7 @@ def test_a_passage_of_one_block_is_explained_by_sentence(names, tmp_path, capsys
     data.write(file, [replace(block, correct=())])
     assert mcqbook("explain", file, "--model", names["reader"]) == 0
     printed = capsys.readouterr()
-    assert re.search(r"Sentence \d (supports|opposes) A", printed.out)
+    assert re.search(r"Sentence \d supports it", printed.out)
     assert "has no answers" in printed.err
 
 

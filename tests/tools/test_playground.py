@@ -15,9 +15,10 @@ from scipy.special import softmax
 from lib import attribution, data, records
 from lib.experiments import plans
 from lib.experiments.lab import Lab
+from lib.models.prompted import PromptedReader
 from lib.report.chapters import cases
 from lib.report.widgets import browsing
-from lib.tools import explaining, models
+from lib.tools import DEFAULT_MODEL, explaining, models
 from lib.tools.playground import form
 
 NOTEBOOK = records.bundled_book() / "notebooks" / "playground.ipynb"
@@ -223,3 +224,29 @@ def test_a_slider_moves_the_figure_in_jupyterlab(lab, tmp_path):
 
 def _announced(home):
     return "".join(path.read_text() for path in home.glob("jpserver-*.json"))
+
+
+def test_the_pager_starts_again_with_a_new_set_and_names_a_missing_reader(lab, runs):
+    setup = lab.profile.readers[0]
+    shutil.rmtree(runs / plans.attributions(setup, "retrained", 1, "test").folder_name)
+    panel = browsing.Pager(lab)
+    panel.rank.value = 5
+    assert "not run" not in panel.output.value
+    panel.questions.index = 1
+    assert panel.rank.value == 1 and "Retrained reader:" in panel.output.value
+
+
+def test_multircs_held_out_split_is_called_dev():
+    panel = browsing.Figures(Lab.open("cpu", "read"), 5)
+    panel.data.index = 2
+    assert (panel.data.label, panel.split.label) == ("MultiRC", "dev")
+
+
+def test_the_form_answers_at_once_with_the_default_model_and_takes_another(monkeypatch):
+    tiny = {DEFAULT_MODEL: "tiny-t5", "someone/causal": "tiny-llama"}
+    monkeypatch.setattr(models, "reader", lambda name: PromptedReader(tiny[name]))
+    panel = form.QuestionForm(Lab.open("cpu", "read"))
+    assert panel.readers.menu.value == DEFAULT_MODEL
+    first, panel.readers.other.value = panel.output.value, "someone/causal"
+    assert first != panel.output.value
+    assert "The reader chooses" in first and "The reader chooses" in panel.output.value

@@ -1,6 +1,6 @@
 """The panels that need only records, and what every panel is made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 from html import escape
 from typing import Any
@@ -47,6 +47,11 @@ class Panel:
         command = escape(self.lab.command(*experiments))
         return f'<p class="not-run">not run. <code>{command}</code> computes it.</p>'
 
+    def _lacking(self, readers: Collection[str], *experiments: str) -> str:
+        names = (accuracy.SYSTEMS[system] for system in ("baseline", "retrained"))
+        absent = [name for name in names if name not in readers]
+        return "".join(f"<p>{name} reader:</p>{self.not_run(*experiments)}" for name in absent)
+
 
 def show(output: w.HTML, draw: Callable[[], str]) -> None:
     """Put a drawing in a widget, or else the reason why there is none."""
@@ -90,9 +95,12 @@ class Figures(Panel):
         self.watch(*controls)
 
     def draw(self) -> str:
+        offer(self.split, [("train", "train"), (plans.held_out(self.data.value)[-1], "test")])
         offer(self.seed, plans.attributed_seeds(self.data.value, self.split.value))
         samples = self._samples(self.data.value, self.split.value, self.seed.value)
-        return views.figures(samples, self.bins.value) if samples else self.not_run("retraining")
+        if not samples:
+            return self.not_run("retraining")
+        return views.figures(samples, self.bins.value) + self._lacking(samples, "retraining")
 
 
 class Pager(Panel):
@@ -120,6 +128,7 @@ class Pager(Panel):
         self.forward.on_click(lambda _: setattr(self.rank, "value", self.rank.value + 1))
         self._cases = cache(partial(cases.cases, lab))
         self.box = w.VBox([self.questions, row(self.rank, self.back, self.forward), self.output])
+        self.questions.observe(lambda _: setattr(self.rank, "value", 1), "value")
         self.watch(self.questions, self.rank)
 
     def draw(self) -> str:
@@ -128,5 +137,6 @@ class Pager(Panel):
         if not shown:
             return self.not_run("retraining", "case_studies")
         place = f"{self.rank.value:,} of {len(shown):,}, by the baseline's illogical score."
-        body = views.case(shown[self.rank.value - 1])
+        case = shown[self.rank.value - 1]
+        body = views.case(case) + self._lacking(case.explanations, "retraining", "case_studies")
         return f'{body}<p class="source">{place} {pictures.LEGEND}</p>'

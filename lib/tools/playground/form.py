@@ -94,7 +94,7 @@ class QuestionForm(Panel):
                 now, question=replace(question, paragraphs=marked), attributions=a, read=read
             )
         return printable(
-            f"<p><b>{reports.verdict(replace(now, unit=unit))}</b></p>"
+            f"<p><b>{reports.warning(now)} {reports.verdict(replace(now, unit=unit))}</b></p>"
             f"{views.beliefs(question, logits)}{reports.picture(now)}"
             f'<p class="source">{pictures.LEGEND}</p>'
         )
