@@ -10,6 +10,8 @@ parts:
       - file: notebooks/correlation
       - file: notebooks/retraining
       - file: notebooks/case_studies
+      - file: notebooks/evidence
+      - file: notebooks/strong_readers
       - file: notebooks/own_idea
   - caption: "Part II: Distracting"
     chapters:

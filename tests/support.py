@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from lib import cli, profiles
-from lib.experiments import distractor_plans, plans
+from lib.experiments import distractor_plans, plans, prompted_plans
 from lib.stages.job import Job
 
 # A reader that trains in six steps, the last of each epoch on one question.
@@ -36,6 +36,14 @@ def distractors(system="HMD-Net", **changes):
     setup = profiles.load("smoke").distractors
     setup = setup.model_copy(update=small | {"pretrained_steps": 2} | changes)
     return distractor_plans.run(setup, "sample", system)
+
+
+def prompted():
+    """Each kind of stage of the prompted readers, on two questions."""
+    profile = profiles.load("smoke", read={}, marked={"sample-evidence": 2})
+    stages = [*prompted_plans.evidence(profile), *prompted_plans.flaws(profile)]
+    stages = [stage for stage in stages if not stage.inputs()]
+    return [*stages, prompted_plans.reversed_scores(stages[-1].model, stages[-1].questions)]
 
 
 def assert_same(first, second):

@@ -10,7 +10,7 @@ from lib.models.hmd.batch import lay_out
 from lib.models.hmd.generator import HmdGenerator
 from lib.stages.store import Store
 from lib.tools import bench
-from lib.tools.bench import Bench
+from lib.tools.bench import Bench, prefixes
 from tests.support import calls_of, mcqbook
 
 pytest.importorskip("captum", reason="needs the bench extra")
@@ -25,7 +25,10 @@ def test_both_sides_agree_and_are_timed_in_turn(capsys, monkeypatch):
     ratios = json.loads(capsys.readouterr().out)
     record = Store().find(Bench.of(profiles.load("smoke", max_tokens=128), 10, 2))
     table = bench.results(record).set_index("name")
-    assert list(ratios) == ["train", "attribute", "distractor"]
+    assert list(ratios) == ["train", "attribute", "distractor", "prompted"]
+    (causal,) = map(Store().find, prefixes.Prefixes.of(profiles.load("smoke"), 10, 2))
+    assert ratios.pop("prompted") == pytest.approx(prefixes.ratios(causal).median(), abs=1e-3)
+    assert causal.summary["gap"] < 1e-4
     assert ratios == pytest.approx(table["ratio"][list(ratios)].to_dict(), abs=1e-3)
     assert table["ratio"].notna().all()
     assert max(record.summary["gaps"].values()) < 1e-4

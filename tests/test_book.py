@@ -25,7 +25,8 @@ from lib.report.chapters import accuracy, scoreboard
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 RELEASED = json.loads((ROOT / "tests/released/notebooks.json").read_bytes())
-CHAPTERS = [n for n in experiments.EXPERIMENTS if experiments.plan(profiles.load("cpu"), [n])]
+CHAPTERS = [n for n in experiments.EXPERIMENTS if experiments.plan(profiles.load("smoke"), [n])]
+TIMES = "bench", "prefixes"  # records that belong to no experiment
 
 
 def execute(name, folder, **parameters):
@@ -303,7 +304,7 @@ def test_published_records_are_small_whole_and_all_in_use():
     labs = [lab, *(Lab.open(name, "read") for name in ("long", "gpu", "paper"))]
     found = [record for one in labs for record in map(one.record, one.stages()) if record]
     stored = {path.parent.name for path in folder.glob("*/record.json")}
-    assert {r.folder.name for r in found} == {n for n in stored if not n.startswith("bench")}
+    assert {r.folder.name for r in found} == {n for n in stored if not n.startswith(TIMES)}
     for record in found:
         for name in record.info["files"]:
             if not name.startswith("local/"):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from lib import data, experiments, profiles
 from lib.devices import Runtime
-from lib.experiments import distractor_plans, plans
+from lib.experiments import distractor_plans, plans, prompted_plans
 from lib.profiles.readers import ReaderSetup
 from lib.stages.exam import Exam
 from lib.stages.reading import Score
@@ -31,6 +31,9 @@ GOLDEN = [
     "distractors-9784f6c4422f3632",
     "metrics-f61f20ccf4e168fa",
     "exam-ff722f00d055a23d",
+    "marks-a36a26d7fef13666",
+    "flaws-6fdedb51e609b4ba",
+    "scores-f344488d5105930b",
 ]
 
 # Two values for each setting of a row that decides a retrained reader's scores.
@@ -84,7 +87,10 @@ def one_of_each_kind():
     exam = Exam(
         source=outputs, corpus=outputs.corpus, model=scores.model, questions=scores.questions
     )
-    return experiments.with_inputs([*stages, exam])
+    long = profiles.load("long")
+    marks, flaws = next(prompted_plans.evidence(long)), prompted_plans.flaws(long)[0]
+    prompted = prompted_plans.reversed_scores(flaws.model, flaws.questions)
+    return experiments.with_inputs([*stages, exam, marks, flaws, prompted])
 
 
 def test_golden_keys():
@@ -94,7 +100,7 @@ def test_golden_keys():
 
 
 def test_every_stage_can_be_rebuilt_from_its_record():
-    for stage in experiments.with_inputs(experiments.plan(CPU)):
+    for stage in experiments.with_inputs(experiments.plan(profiles.load("long"))):
         config = stage.model_dump(mode="json", serialize_as_any=True)
         assert KINDS[stage.name].model_validate(config).key == stage.key
 

@@ -19,6 +19,7 @@ EXAMPLES = {
 STAND_INS = {
     '"dream"': '"sample"',
     '"bert-base-uncased"': repr(pretrained.TINY),
+    '"google/flan-t5-base"': repr(pretrained.TINY_T5),
     '"cpu"': '"smoke"',
 }
 

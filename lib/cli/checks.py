@@ -66,19 +66,26 @@ def bench(
     """Time training and attribution beside their peers. Run it on an idle machine."""
     import lib.tools.bench.peers  # noqa: F401  (so that a missing extra shows before any work)
     from lib.stages import publishing
-    from lib.tools.bench import HEADLINES, Bench, results
+    from lib.tools.bench import HEADLINES, Bench, prefixes, results
 
     lab = open_lab(profile, changes)
     if publish:
         lab.check_publishable()
-    record = lab.store.redo(stage := Bench.of(lab.profile, questions, rounds))
+    given = lab.profile, questions, rounds
+    stages = [Bench.of(*given), *prefixes.Prefixes.of(*given)]
+    record, *causal = made = [lab.store.redo(stage) for stage in stages]
     if publish:
-        publishing.publish([(stage, record)], own)
+        publishing.publish([*zip(stages, made, strict=True)], own)
     table = results(record).set_index("name")
     if as_json:
-        print(json.dumps({name: round(table.at[name, "ratio"], 3) for name in HEADLINES}))
+        ratios = {name: table.at[name, "ratio"] for name in HEADLINES}
+        for one in causal:
+            ratios["prompted"] = prefixes.ratios(one).median()
+        print(json.dumps({name: round(ratio, 3) for name, ratio in ratios.items()}))
         return
     columns = ["work", "against", "ratio", "lowest", "highest", "at_least", "at_most"]
     print(table[columns].round(2).to_string(na_rep="", index_names=False))
     machine = record.info["hardware"]
     print(f"{machine['name']}, threads: {machine['threads']}, {record.summary['precision']}")
+    for one in causal:
+        print(prefixes.answer(one))

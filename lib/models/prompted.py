@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from itertools import groupby, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -141,7 +141,8 @@ class PromptedReader(nn.Module):
 
     def _in_batches(self, sequences: list[Ids], words: list[int]) -> Tensor:
         """Log-probabilities [sequences, words]. A repeated sequence runs once."""
-        distinct, rows = list(dict.fromkeys(sequences)), {}
+        distinct = list(dict.fromkeys(sequences))
+        rows: dict[Ids, Tensor] = {}
         chosen = send(words, self.model.device)
         for group in pack([*map(len, distinct)], 0 if self.causal else self.budget):
             batch = [distinct[n] for n in group]
@@ -154,10 +155,11 @@ class PromptedReader(nn.Module):
 
         In sorted order, sequences that share a long prefix stand together.
         """
-        cache, last, rows = transformers.DynamicCache(), (), {}
+        cache, rows = transformers.DynamicCache(), {}
+        last: Ids = ()
         chosen = send(words, self.model.device)
         name = "cache" if "cache" in self._accepts else "past_key_values"  # within version 5
-        for ids, _ in groupby(sorted(sequences)):
+        for ids in sorted(set(sequences)):
             pairs = zip(last, ids[:-1], strict=False)
             shared = len([*takewhile(lambda pair: pair[0] == pair[1], pairs)])
             if last:

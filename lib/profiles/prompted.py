@@ -9,7 +9,7 @@ Sizes = dict[str, PositiveInt | None]  # by dataset, how many test samples to ta
 
 
 class PromptedSetup(Config):
-    """By default there is nothing to run."""
+    """By default the experiments have nothing to run."""
 
     models: tuple[str, ...] = ()  # instruction-tuned, from the weakest to the strongest
     read: Sizes = Field(default_factory=dict)  # where their illogical scores are studied
@@ -17,6 +17,7 @@ class PromptedSetup(Config):
     caps: dict[str, PositiveInt] = Field(default_factory=dict)  # by model, on the sizes of `marked`
     methods: tuple[Function, ...] = ("erasure", "gradient")
     flawed: str | None = None  # the marked set in which flaws are planted, for the first model
+    timed: str | None = "HuggingFaceTB/SmolLM2-135M-Instruct"  # the causal model of `bench`
 
     @field_validator("marked", "flawed")
     @classmethod

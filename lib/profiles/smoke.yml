@@ -45,5 +45,6 @@ prompted:
   read: {sample: null}
   marked: {sample-evidence: null}
   flawed: sample-evidence
+  timed: tiny-llama
 
 exam: {exam_systems: [HSA, HMD-Net, T5], exam_attributed: 6}

@@ -13,12 +13,13 @@ from lib.errors import UserError
 from lib.progress import say
 
 SOURCES = ("_config.yml", "_toc.yml", "book", "notebooks")
+PROMPTED = ("evidence", "strong_readers")  # they read `long` if a profile has no such readers
 BUILDING = {"MCQBOOK_BUILDING": "1", "MCQBOOK_QUIET": "1"}
 
 
 def build(profile: str = "cpu", output: Path | None = None) -> Path:
     """Run every chapter in a staging tree, and compile that. Returns the folder of pages."""
-    profiles.load(profile)
+    loaded = profiles.load(profile)
     root = records.book_root()
     if root.is_relative_to(records.LIB):
         raise UserError("There is no book here. Make one with `mcqbook init DIR`, and go there.")
@@ -40,7 +41,15 @@ def build(profile: str = "cpu", output: Path | None = None) -> Path:
         say(f"Done: {what}")
 
     def execute(notebook: Path) -> None:
-        options = ["-p", "profile", profile, "--cwd", Path.cwd(), "--no-progress-bar"]
+        own = notebook.stem in PROMPTED and not loaded.prompted.models
+        options = [
+            "-p",
+            "profile",
+            "long" if own else profile,
+            "--cwd",
+            Path.cwd(),
+            "--no-progress-bar",
+        ]
         call(
             notebook.stem, "-m", "papermill", notebook, notebook, *options, OMP_NUM_THREADS=threads
         )

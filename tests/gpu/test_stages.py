@@ -22,7 +22,7 @@ from tests import support
 MIXED = {"mixed_precision": True}
 READER = MIXED | {"train": {"size": 6}, "score": {"size": 3}, "epochs": 1, "dropout": True}
 GENERATOR = MIXED | {"steps": 2, "test_questions": 2, "max_length": 4, "validate_every": 2}
-WITHOUT_A_MODEL = {"measure", "corpus"}
+WITHOUT_A_MODEL = {"measure", "corpus", "marks"}
 
 
 def scores(system="retrained", **changes):
@@ -50,6 +50,7 @@ CASES = {
     "HMD-Net": lambda: generated("HMD-Net", optimiser="adagrad", share_articles=False),
     **{name: lambda n=name: generated(n) for name in ("HMD-Net+LF", "HMD-Net+BERT", "T5")},
     "the exam": lambda: [exam()],
+    "prompted readers": support.prompted,
 }
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from lib import attribution, data, training
+from lib.models.prompted import PromptedReader
 from lib.models.reader import Reader
 from tests.support import SMALL, mcqbook, small_table
 
@@ -43,6 +44,14 @@ def test_train_and_explain(printed, quiz):
     assert len(printed("explain", quiz, "--model", model, "--json").splitlines()) == 2
 
 
+@pytest.mark.parametrize("kind", ["tiny-t5", "tiny-llama"])
+def test_a_prompted_model_explains(printed, quiz, tmp_path, kind):
+    reader = PromptedReader(kind)
+    for part in reader.model, reader.tokenizer:
+        part.save_pretrained(tmp_path / kind)
+    assert len(printed("explain", quiz, "--model", tmp_path / kind, "--json").splitlines()) == 2
+
+
 @pytest.mark.parametrize("system", ["HMD-Net+BERT", "T5"])
 def test_train_and_distract(printed, quiz, system):
     model = printed("train", system, *SETTINGS)
@@ -58,7 +67,7 @@ def test_run_and_verify(printed, runs):
 
 def test_bench(printed):
     ratios = printed("bench", *SETTINGS, "--questions=10", "--rounds=1", "--json")
-    assert list(json.loads(ratios)) == ["train", "attribute", "distractor"]
+    assert list(json.loads(ratios)) == ["train", "attribute", "distractor", "prompted"]
 
 
 def test_the_library_alone(each_gpu, questions):

@@ -14,6 +14,7 @@ from lib.experiments import illogical, plans
 from lib.experiments.lab import Lab
 from lib.profiles.readers import ReaderSetup
 from lib.report.chapters.accuracy import SYSTEMS, title
+from lib.stages.reading import Attribute
 
 
 class Case(NamedTuple):
@@ -37,16 +38,22 @@ def readable_split(setup: ReaderSetup) -> str:
 
 def cases(lab: Lab, setup: ReaderSetup, split: str, seed: int | None = None) -> list[Case]:
     """The attributed questions of "test" or the "sample", the baseline's most illogical first."""
+    seed = setup.seeds[0] if seed is None else seed
+    systems = "baseline", "retrained"
+    return stored(lab, {SYSTEMS[s]: plans.attributions(setup, s, seed, split) for s in systems})
+
+
+def stored(lab: Lab, stages: dict[str, Attribute]) -> list[Case]:
+    """One slice as each named reader explains it, the first reader's most illogical first."""
     explained: dict[tuple[str, int], dict[str, Explanation]] = {}
-    for system in ("baseline", "retrained"):
-        stage = plans.attributions(setup, system, setup.seeds[0] if seed is None else seed, split)
+    for reader, stage in stages.items():
         samples, whole = lab.table(stage), lab.table(stage, "attributions")
         if samples is None or whole is None:
             continue
         ranked = samples.assign(a=whole["attributions"]).sort_values("score", ascending=False)
         for name, option, logits, a in ranked[["id", "option", "logits", "a"]].to_numpy():
             explanation = Explanation(logits, a.reshape(-1, len(logits)))
-            explained.setdefault((name, option), {})[SYSTEMS[system]] = explanation
+            explained.setdefault((name, option), {})[reader] = explanation
     if not explained:
         return []
     questions = {q.id: q for q in stage.questions.questions()}

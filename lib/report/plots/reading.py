@@ -12,13 +12,16 @@ from lib.report.plots import BLUE, GREEN, GREY, ORANGE, crosses, dots, grid, leg
 
 
 def _panels(frame: pd.DataFrame, height: float = 2.1) -> tuple[Figure, Iterator[tuple[Any, Any]]]:
-    """A row of panels for each dataset, train beside test, each with its part of the frame."""
-    names, splits = list(frame["Data"].unique()), ["train", "test"]
-    figure, axes = grid(len(names), 2, height)
+    """A panel for each dataset and split, two in a row, each with its part of the frame."""
+    splits = ["train", "test"] if "train" in set(frame["Split"]) else ["test"]
+    places = [(name, split) for name in frame["Data"].unique() for split in splits]
+    figure, axes = grid((len(places) + 1) // 2, min(2, len(places)), height)
+    for spare in axes.flat[len(places) :]:
+        spare.remove()
     panels = []
-    for (row, column), ax in np.ndenumerate(axes):
-        part = frame[(frame["Data"] == names[row]) & (frame["Split"] == splits[column])]
-        ax.set_title(literal(f"{names[row]}, {splits[column]}"))
+    for (name, split), ax in zip(places, axes.flat, strict=False):
+        part = frame[(frame["Data"] == name) & (frame["Split"] == split)]
+        ax.set_title(literal(f"{name}, {split}"))
         if len(part):
             panels.append((ax, part))
         else:

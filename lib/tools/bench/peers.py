@@ -1,8 +1,9 @@
 """The same work done by the peers, each with the ids, model and kernels that we have."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from lib.data.triplet import Triplet
 from lib.errors import UserError
 from lib.models.inputs import Sample
 from lib.models.kernels import float32_inference
+from lib.models.prompted import PromptedReader
+from lib.models.prompts import Prompt
 from lib.models.reader import Reader
 from lib.stages.job import Job
 from lib.training import loop
@@ -68,23 +71,35 @@ def captum(reader: Reader, samples: Sequence[Sample]) -> list[np.ndarray]:
     whole.budget = 10**9  # so that it runs each of Captum's batches as it comes
 
     def logits(masks: torch.Tensor, sample: Sample) -> torch.Tensor:
-        sequences = []
-        for mask in masks.tolist():
-            kept = tuple(one for one, keep in zip(sample.paragraphs, mask, strict=True) if keep)
-            sequences += reader.assembler.inputs(replace(sample, paragraphs=kept))
+        variants = [_masked(sample, mask) for mask in masks.tolist()]
+        sequences = [one for variant in variants for one in reader.assembler.inputs(variant)]
         return whole(sequences).view(len(masks), -1).cpu()
 
-    attributions = []
+    return [_ablate(logits, one, reader, len(one.queries)) for one in samples]
+
+
+def prompted_captum(reader: PromptedReader, prompts: Sequence[Prompt]) -> list[np.ndarray]:
+    """The same for a prompted reader, which then reads every prompt from its first token."""
+
+    def logits(masks: torch.Tensor, prompt: Prompt) -> torch.Tensor:
+        sequences = [reader.assembler.ids(_masked(prompt, mask)) for mask in masks.tolist()]
+        own = reader.next_token(sequences).cpu()[:, reader.assembler.reply_ids(prompt)]
+        return own - own.mean(1, keepdim=True)
+
+    return [_ablate(logits, prompt, reader, 1) for prompt in prompts]
+
+
+def _masked(sample: Any, mask: list[float]) -> Any:
+    return replace(sample, paragraphs=tuple(compress(sample.paragraphs, mask)))
+
+
+def _ablate(logits: Callable[..., Any], sample: Any, reader: Any, sequences: int) -> np.ndarray:
     with float32_inference(reader.model.device):
-        for sample in samples:
-            values = FeatureAblation(lambda masks, one=sample: logits(masks, one)).attribute(
-                torch.ones(1, len(sample.paragraphs)),
-                perturbations_per_eval=max(
-                    1, reader.budget // (sample.tokens * len(sample.queries))
-                ),
-            )
-            attributions.append(values.T.numpy())
-    return attributions
+        values = FeatureAblation(lambda masks: logits(masks, sample)).attribute(
+            torch.ones(1, len(sample.paragraphs)),
+            perturbations_per_eval=max(1, reader.budget // (sample.tokens * sequences)),
+        )
+    return values.T.numpy()
 
 
 class _OwnArticle(tuple[str, ...]):

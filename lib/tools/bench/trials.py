@@ -52,21 +52,21 @@ def run(bench: Bench, job: Job) -> Output:
         "attribute": partial(_attribute, frozen, few),
         "captum": partial(peers.captum, frozen, few),
     }
-    generating, gap = _generating(bench, job)
+    generating, differs = _generating(bench, job)
     gaps = {
         "train": _training_gap(ours, samples[:10:3], job),
-        "attribute": _gap(attributions[2::4], trials["captum"]()),
-        "distractor": gap,
+        "attribute": gap(attributions[2::4], trials["captum"]()),
+        "distractor": differs,
     }
-    for name, gap in gaps.items():
-        if not gap <= SAME:
-            raise UserError(f"We and the peer differ by {gap:.2g} in {name}, so no time is taken.")
+    for name, size in gaps.items():
+        if not size <= SAME:
+            raise UserError(f"We and the peer differ by {size:.2g} in {name}, so no time is taken.")
     trials |= generating
     with progress.bar("bench", bench.rounds * len(trials)) as bar:
         for turn in range(bench.rounds):
             for name in reversed(trials) if turn % 2 else trials:
                 torch.manual_seed(turn)  # so the Trainer's batches differ between rounds
-                rows.append({"trial": name, "round": turn} | _measure(trials[name], job)[1])
+                rows.append({"trial": name, "round": turn} | measure(trials[name], job)[1])
                 bar.update()
     summary = {
         "questions": len(samples),
@@ -90,9 +90,9 @@ def _attribute(reader: Reader, samples: list[Sample]) -> list[np.ndarray]:
 def _scaling(reader: Reader, samples: list[Sample], job: Job) -> tuple[list[Any], list[Any]]:
     """Attribute each tenth of the questions, then all. It runs before the other trials."""
     tenths = pd.DataFrame(
-        _measure(partial(_attribute, reader, samples[k::10]), job)[1] for k in range(10)
+        measure(partial(_attribute, reader, samples[k::10]), job)[1] for k in range(10)
     )
-    attributions, whole = _measure(partial(_attribute, reader, samples), job)
+    attributions, whole = measure(partial(_attribute, reader, samples), job)
     rows = [{"trial": "tenth", "round": 0, **tenths.mean()}, {"trial": "all", "round": 0, **whole}]
     return rows, attributions
 
@@ -110,7 +110,7 @@ def _generating(bench: Bench, job: Job) -> tuple[Trials, float]:
     return {
         name: partial(_train, generator, objective, bench.generator_schedule, job)
         for name, objective in {"shared": shared, "unshared": unshared}.items()
-    }, _gap(*gradients)
+    }, gap(*gradients)
 
 
 def _training_gap(reader: Reader, samples: list[Sample], job: Job) -> float:
@@ -119,7 +119,7 @@ def _training_gap(reader: Reader, samples: list[Sample], job: Job) -> float:
     batch = peer.data_collator(list(peer.train_dataset))
     theirs = peer.compute_loss(peer.model, {k: v.to(job.device) for k, v in batch.items()})
     total = ReaderObjective(reader, samples).loss([*range(len(samples))])[0]
-    return _gap(_gradient(reader, total / len(samples)), _gradient(peer.model, theirs))
+    return gap(_gradient(reader, total / len(samples)), _gradient(peer.model, theirs))
 
 
 def _gradient(model: Any, loss: torch.Tensor) -> list[np.ndarray]:
@@ -128,12 +128,13 @@ def _gradient(model: Any, loss: torch.Tensor) -> list[np.ndarray]:
     return [gradient.cpu().numpy() for gradient in gradients]
 
 
-def _gap(ours: list[np.ndarray], theirs: list[np.ndarray]) -> float:
+def gap(ours: list[np.ndarray], theirs: list[np.ndarray]) -> float:
+    """The largest difference, as a share of the largest value."""
     a, b = (np.concatenate([x.ravel() for x in side]) for side in (ours, theirs))
     return float(abs(a - b).max() / abs(a).max())
 
 
-def _measure(work: Callable[[], Any], job: Job) -> tuple[Any, dict[str, float]]:
+def measure(work: Callable[[], Any], job: Job) -> tuple[Any, dict[str, float]]:
     """The work's result, and its seconds and peak memory: the process's, plus any on the GPU."""
     process, done, cuda = psutil.Process(), threading.Event(), job.device.type == "cuda"
     sizes = [process.memory_info().rss]

@@ -1,0 +1,64 @@
+"""The tables and sentences about people's marks, and about the prompted readers."""
+
+import pandas as pd
+
+from lib.data.evidence import TEMPTING, UNSUPPORTED
+from lib.experiments import prompted_plans
+from lib.experiments.lab import Lab
+from lib.experiments.marked import CHANCE, OVERLAPS
+from lib.report import tables
+from lib.report.chapters.cases import Case, stored
+from lib.stages.reading import Attribute
+
+
+def pending(lab: Lab, experiment: str) -> str:
+    """Which profile a chapter reads, and how much of it has been run."""
+    rows = [row for row in lab.status(experiment) if row["stage"] != "reader"]
+    text = f"This chapter reads the `{lab.profile.name}` profile."
+    if missing := sum(not row["done"] for row in rows):
+        text += (
+            f" **{missing} of its {len(rows)} stages have not been run yet, and their rows are "
+            f"left out.** `{lab.command(experiment)}` computes them."
+        )
+    return text
+
+
+def named(results: pd.DataFrame) -> pd.DataFrame:
+    """The results that exist, with a column `source` for the reader and its method, or the rule."""
+    results = results[~results["missing"]]
+    names = (results["encoder"] + ": " + results["system"]).str.removeprefix(": ")
+    return results.assign(source=names.map(lambda name: name[:1].upper() + name[1:]))
+
+
+def tempting(results: pd.DataFrame) -> str:
+    """For each prompted reader, where erasure finds the pull towards a wrong option."""
+    rows = results.query("system == 'erasure' and not encoder.str.contains(', ') and not missing")
+    chance = results[(results["system"] == CHANCE) & (results["subset"] == TEMPTING)]
+    sentences = []
+    for (dataset, reader), own in rows.groupby(["dataset", "encoder"], sort=False):
+        if TEMPTING not in set(own["subset"]):
+            continue
+        at = own.set_index(["subset", "versus"])
+        leads = [at.loc[TEMPTING, rule] for rule in OVERLAPS]
+        weakest = min(leads, key=lambda lead: lead["value"])
+        beats = "beats" if all(lead["low"] > 0 for lead in leads) else "does not beat"
+        sentences.append(
+            f"For {reader} on {dataset}, the sentence that most supports the tempting option lies "
+            f"in the writer's own span for **{at.at[(TEMPTING, ''), 'value']:.0f}%** of the "
+            f"questions. Chance is {chance.set_index('dataset').at[dataset, 'value']:.0f}%, and "
+            f"the unsupported option gets {at.at[(UNSUPPORTED, ''), 'value']:.0f}%. That "
+            f"**{beats} word overlap**: it is {_interval(weakest)} points from the better of the "
+            "two rules."
+        )
+    return "\n\n".join(sentences)
+
+
+def _interval(row: pd.Series) -> str:
+    value, low, high = (tables.cell(row[name], "+.0f") for name in ("value", "low", "high"))
+    return f"{value} [{low}, {high}]"
+
+
+def cases(lab: Lab) -> list[Case]:
+    """The sample's test questions as the prompted readers explain them, most illogical first."""
+    questions, readers = prompted_plans.sliced("sample"), prompted_plans.prompted(lab.profile)
+    return stored(lab, {r.encoder: Attribute(model=r.model, questions=questions) for r in readers})
