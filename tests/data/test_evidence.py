@@ -1,4 +1,4 @@
-"""The datasets with people's marks: made-up files in their formats, and the real ones if present."""
+"""The datasets with marks: made-up files in their formats, and the real ones if present."""
 
 import json
 import zipfile
