@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
-from lib.cli import book, checks, experiments, ratings, tools
+from lib.cli import book, checks, experiments, ratings, scoring, tools
 from lib.errors import UserError
 from lib.tools.text import printable
 
@@ -45,6 +45,8 @@ for command in (
     tools.models,
     tools.explain,
     tools.distract,
+    scoring.questions,
+    scoring.score,
     ratings.sheets,
     ratings.tally,
     checks.verify,

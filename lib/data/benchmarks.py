@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lib.config import digest
-from lib.data import paragraphs, sources
+from lib.data import paragraphs, sources, values
 from lib.data.question import Question
 
 _MARK = re.compile(r"<b>Sent \d+: </b>|<br>")
@@ -44,12 +44,14 @@ def multirc(document: Any) -> Iterator[Question]:
 
 def superglue(entry: Any) -> Iterator[Question]:
     """A passage of SuperGLUE's MultiRC. Its sentences are not marked, so we find them."""
-    passage = tuple(paragraphs.sentences(_MARK.sub("\n", entry["passage"]["text"]), glued=False))
+    text = _MARK.sub("\n", values.text(entry["passage"]["text"], "passage"))
+    passage = tuple(paragraphs.sentences(text, glued=False))
     for n, item in enumerate(entry["passage"]["questions"]):
-        options = tuple(answer["text"] or "" for answer in item["answers"])
+        options = tuple(values.text(answer["text"], "option") for answer in item["answers"])
         labels = [_LABELS[str(answer.get("label")).lower()] for answer in item["answers"]]
         correct = tuple(i for i, label in enumerate(labels) if label)
-        yield Question(f"{entry['idx']}#{n}", passage, item["question"], options, correct, True)
+        asked = values.text(item["question"], "question")
+        yield Question(f"{entry['idx']}#{n}", passage, asked, options, correct, True)
 
 
 # What the parsers raise on JSON of another shape, and `json` on what isn't JSON.

@@ -46,6 +46,19 @@ def rows(path: Path, columns: Columns) -> list[Placed]:
         raise _departs(str(path), error) from error
 
 
+def plain_rows(path: Path, required: str) -> Iterator[Placed]:
+    """The rows of a file that holds something other than questions, by `sheets.column` name."""
+    if (suffix := path.suffix.lower()) not in (".parquet", ".json", ".jsonl"):
+        yield from ((f"row {n}", row) for n, row in sheets.read_rows(path, [required]))
+        return
+    for place, row in (
+        _parquet(path) if suffix == ".parquet" else _json(path, sheets.read_text(path))
+    ):
+        if not isinstance(row, dict):
+            raise UserError(f"{path}, {place}: expected an object with {required!r}.")
+        yield place, {sheets.column(name): value for name, value in row.items()}
+
+
 def _sheet(path: Path, columns: Columns, any_suffix: bool) -> list[Placed]:
     wanted = [columns.names("passage"), columns.names("question")]
     start, header, cells = sheets.read_table(path, wanted, columns.names("answer"))

@@ -11,6 +11,7 @@ from lib.stages.corpus import Annotate, Corpus, Source
 from lib.stages.generating import Generate, Perplexity, TrainGenerator
 from lib.stages.judging import Judge, Trivial
 from lib.stages.stage import Stage
+from lib.stages.submitted import Submitted
 from lib.training.schedule import Schedule
 
 TRIVIAL: tuple[Trivial, ...] = get_args(Trivial)
@@ -70,6 +71,13 @@ def trivial(setup: DistractorSetup, name: str, rule: Trivial) -> Judge:
     return _judge(setup.of(name), corpus(setup, name), rule)
 
 
+def submitted(setup: DistractorSetup, name: str) -> dict[str, Judge]:
+    """The metrics of users' own files, by row. They are for the main corpus alone."""
+    files = setup.submitted if (name,) == setup.corpora[:1] else {}
+    rows = corpus(setup, name)
+    return {row: _judge(setup.of(name), rows, Submitted(file=file)) for row, file in files.items()}
+
+
 def seeds(setup: DistractorSetup, name: str, system: str) -> tuple[int, ...]:
     """A system's seeds. Only the `reseeded` ones have several, and only on the main corpus."""
     return setup.seeds if system in setup.reseeded and name == setup.corpora[0] else setup.seeds[:1]
@@ -105,6 +113,7 @@ def distractor_results(profile: Profile) -> Iterator[Stage]:
     setup = profile.distractors
     for name in setup.corpora:
         yield from (trivial(setup, name, rule) for rule in rules(setup, name))
+        yield from submitted(setup, name).values()
         for system in systems(setup, name):
             yield from stages(setup, name, system)
         if name == setup.corpora[0] and "HMD-Net" in setup.systems:
@@ -133,7 +142,7 @@ def stages(
             yield examples(row)
 
 
-def _judge(setup: DistractorSetup, rows: Corpus, outputs: Generate | Trivial) -> Judge:
+def _judge(setup: DistractorSetup, rows: Corpus, outputs: Generate | Submitted | Trivial) -> Judge:
     return Judge(
         outputs=outputs,
         corpus=rows,

@@ -1,7 +1,7 @@
 """Which stages make the exam: Part I's readers against Part II's distractors."""
 
 from collections.abc import Iterator
-from typing import get_args
+from typing import Any, get_args
 
 from lib.data.distractors import RACE_DG, RACE_PLUS
 from lib.experiments import distractor_plans, plans
@@ -31,6 +31,8 @@ def sittings(profile: Profile) -> dict[tuple[str, str], Exam]:
         Rule(fits=profile.exam.exam_fits, size=profile.exam.exam_questions),
     )
     outputs = {one: distractor_plans.run(setup, name, one).outputs for one in systems(profile)}
+    files = {row: judge.outputs for row, judge in distractor_plans.submitted(setup, name).items()}
+    sources: dict[str, Any] = {OWN: OWN, OTHER: OTHER} | outputs | files
     return {
         (reader, title): Exam(
             source=source,
@@ -41,7 +43,7 @@ def sittings(profile: Profile) -> dict[tuple[str, str], Exam]:
             tf32=row.tf32,
         )
         for reader in READERS
-        for title, source in ({OWN: OWN, OTHER: OTHER} | outputs).items()
+        for title, source in sources.items()
     }
 
 

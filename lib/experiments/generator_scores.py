@@ -57,6 +57,11 @@ def corpus_of(lab: Records, row: Row) -> str:
     return row.corpus or (*lab.profile.distractors.corpora, RACE_DG)[0]
 
 
+def is_trained(lab: Records, row: Row) -> bool:
+    """Whether a row is one of our generators, and not a rule or someone's file."""
+    return row.system not in (*TRIVIAL, *lab.profile.distractors.submitted)
+
+
 def runs(lab: Records, row: Row) -> list[Run]:
     """A system's runs, one for each of its seeds."""
     setup, name = lab.profile.distractors, corpus_of(lab, row)
@@ -69,6 +74,8 @@ def records(lab: Records, row: Row) -> list[Record]:
     """The records of a row's metrics, for the seeds that have been run."""
     setup, name = lab.profile.distractors, corpus_of(lab, row)
     stages = [distractor_plans.trivial(setup, name, rule) for rule in TRIVIAL if rule == row.system]
+    if row.system in setup.submitted:
+        stages = [distractor_plans.submitted(setup, name)[row.system]]
     return [*filter(None, map(lab.record, stages or [run.metrics for run in runs(lab, row)]))]
 
 
@@ -109,7 +116,7 @@ def estimate(lab: Records, row: Row, measure: Measure = MEAN_BLEU) -> Estimate |
 
     The noise is fixed by the run's key, so a run that is on both sides of a difference cancels.
     """
-    seeds, noise = [], 0.0 if row.system in TRIVIAL else spread(lab, measure) or 0.0
+    seeds, noise = [], spread(lab, measure) or 0.0 if is_trained(lab, row) else 0.0
     for record in records(lab, row):
         rng = np.random.default_rng(int(record.info["key"], 16))
         seeds.append(draws(record, measure) + np.r_[0, rng.normal(0, noise, intervals.DRAWS)])
@@ -145,7 +152,8 @@ def systems(lab: Records, corpus: str) -> list[Row]:
     """A corpus's rows."""
     names = distractor_plans.systems(lab.profile.distractors, corpus)
     rules = distractor_plans.rules(lab.profile.distractors, corpus)
-    return [Row(name, corpus) for name in (*names, *rules)]
+    files = distractor_plans.submitted(lab.profile.distractors, corpus)
+    return [Row(name, corpus) for name in (*names, *files, *rules)]
 
 
 def ablations(lab: Records) -> list[Row]:
@@ -187,7 +195,7 @@ def _results(lab: Records, rows: Iterable[Row]) -> Iterator[Result]:
                 yield replace(
                     result, quantity=quantity, estimate=ours, position=position, paper=theirs
                 )
-        if row.system not in TRIVIAL:
+        if is_trained(lab, row):
             yield replace(result, quantity="empty (%)", estimate=empty_share(lab, row))
             yield replace(result, quantity="perplexity", estimate=perplexity(lab, row), split="dev")
 

@@ -1,6 +1,6 @@
 """Part II's settings: the corpora, the generators and how they are trained, searched and scored."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import (
     Field,
@@ -17,6 +17,8 @@ from lib.data.distractors import CORPORA, RACE_DG, RACE_PLUS
 from lib.data.lexicons import GloVe
 from lib.models.hmd.switches import ABLATIONS, SYSTEMS, Variant
 from lib.profiles.readers import Seeds
+from lib.stages.exam import Written
+from lib.stages.judging import Trivial
 
 T5 = "T5"  # the pretrained generator's row, whichever model `pretrained` names
 
@@ -72,6 +74,7 @@ class DistractorSetup(Config):
     meteor: bool = True
     metric_glove: GloVe | None = "6B.300d"
     examples: bool = False  # also write distractors for the bundled sample, which may be shown
+    submitted: dict[str, str] = Field(default_factory=dict)  # files of distractors, by row name
 
     # A corpus's or a system's own settings
     overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -84,6 +87,19 @@ class DistractorSetup(Config):
         if unknown := [name for name in names if name not in valid]:
             raise ValueError(f"there is no {unknown[0]!r}. Choose among {', '.join(valid)}")
         return names
+
+    @field_validator("submitted")
+    @classmethod
+    def _new(cls, files: dict[str, str]) -> dict[str, str]:
+        if taken := files.keys() & {
+            *SYSTEMS,
+            *ABLATIONS,
+            T5,
+            *get_args(Trivial),
+            *get_args(Written),
+        }:
+            raise ValueError(f"{min(taken)!r} is already a row. Give yours another name")
+        return files
 
     @field_validator("corpora")
     @classmethod

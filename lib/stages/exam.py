@@ -19,6 +19,7 @@ from lib.stages.job import Job
 from lib.stages.reading import TrainReader
 from lib.stages.slices import Slice
 from lib.stages.stage import Output, Stage
+from lib.stages.submitted import Submitted
 
 Written = Literal["the exam's own", "from other questions"]
 
@@ -29,7 +30,7 @@ class Exam(Stage):
     name: ClassVar = "exam"
     version: ClassVar = 1
     needs_local: ClassVar = ("corpus", "model")
-    source: Generate | Written
+    source: Generate | Submitted | Written
     corpus: Corpus  # only its test questions have generated distractors
     model: TrainReader
     questions: Slice
@@ -37,7 +38,7 @@ class Exam(Stage):
     tf32: bool = False  # quicker and coarser products, on NVIDIA's cards from Ampere on
 
     def describe(self) -> str:
-        who = self.source if isinstance(self.source, str) else self.source.model.title()
+        who = self.source if isinstance(self.source, str) else self.source.title()
         return f"examine {self.model.title()} with distractors: {who}"
 
     def compute(self, job: Job) -> Output:
@@ -75,6 +76,9 @@ class Exam(Stage):
         if isinstance(self.source, Generate):
             written = job.record(self.source).table("questions").set_index("id")["jaccard"]
             return [written[question.id] for question in questions]
+        if isinstance(self.source, Submitted):
+            texts = self.source.texts([triplet.id for triplet in self.corpus.triplets(job, "test")])
+            return [texts[question.id] for question in questions]
         lenders = questions if self.source == "the exam's own" else strangers(questions)
         return [[text for j, text in enumerate(q.options) if j not in q.correct] for q in lenders]
 

@@ -158,7 +158,11 @@ class Generate(Stage):
     mixed_precision: bool = False
 
     def describe(self) -> str:
-        return f"generate with {self.model.title()} on {self.corpus.source.title()} test"
+        return f"generate with {self.title()} on {self.corpus.source.title()} test"
+
+    def title(self) -> str:
+        """Whose distractors these are."""
+        return self.model.title()
 
     def compute(self, job: Job) -> Output:
         generator = self.model.load(job)

@@ -15,6 +15,7 @@ from lib.stages.corpus import Corpus
 from lib.stages.generating import SELECTIONS, Generate, identify
 from lib.stages.job import Job
 from lib.stages.stage import Output, Stage
+from lib.stages.submitted import Submitted
 
 Trivial = Literal["copy the answer", "commonest distractors", "ends of close sentences"]
 
@@ -27,7 +28,7 @@ def sentence_ends(triplet: Triplet) -> list[str]:
 
 
 class Judge(Stage, NamesModels):
-    """Scores a generator's output, or a trivial rule's. The record holds no text.
+    """Scores a generator's output, a file's or a trivial rule's. The record holds no text.
 
     `positions` has a row per selection, position and question; `pairs`, per selection and
     question. `lib.metrics.generation.corpus_scores` turns any part of either into scores.
@@ -37,14 +38,14 @@ class Judge(Stage, NamesModels):
     version: ClassVar = 1
     needs_local: ClassVar = ("corpus",)
     models: ClassVar = ("encoder",)
-    outputs: Generate | Trivial
+    outputs: Generate | Submitted | Trivial
     corpus: Corpus
     meteor: bool = True
     glove: GloVe | None = "6B.300d"
     encoder: str = "bert-base-uncased"  # for BERT-CS
 
     def describe(self) -> str:
-        who = self.outputs if isinstance(self.outputs, str) else self.outputs.model.title()
+        who = self.outputs if isinstance(self.outputs, str) else self.outputs.title()
         return f"score {who} on {self.corpus.source.title()} test"
 
     def check(self) -> None:
@@ -75,6 +76,9 @@ class Judge(Stage, NamesModels):
         if isinstance(self.outputs, Generate):
             table = job.record(self.outputs).table("questions").set_index("id")
             return {name: [list(table.at[t.id, name]) for t in test] for name in SELECTIONS}
+        if isinstance(self.outputs, Submitted):
+            texts = self.outputs.texts([t.id for t in test])
+            return {name: [texts[t.id] for t in test] for name in SELECTIONS}
         if self.outputs == "copy the answer":
             return {name: [[t.answer.lower()] * 3 for t in test] for name in SELECTIONS}
         if self.outputs == "ends of close sentences":

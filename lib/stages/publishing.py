@@ -79,6 +79,8 @@ def _texts(value: Any, place: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any,
 
 
 def _is_path(place: tuple[Any, ...], text: str) -> bool:
+    if place[-1] == "file":
+        return True
     if place[-1] == "dataset" or place[-2:] == ("source", "name"):
         return text not in (*data.PUBLIC, *CORPORA, "sample")
     folder = os.path.expanduser(text)

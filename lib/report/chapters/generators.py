@@ -18,6 +18,7 @@ from lib.experiments.generator_scores import (
     WORDS,
     Measure,
     Row,
+    is_trained,
     systems,
     variants,
 )
@@ -101,7 +102,7 @@ def sanity(lab: Lab, rows: Iterable[Row]) -> pd.DataFrame:
     lines = []
     for row in rows:
         line = _name(row) | dict.fromkeys([*PERPLEXITIES.values(), "Distinct", "Empty"])
-        for run in [] if row.system in TRIVIAL else generator_scores.runs(lab, row)[:1]:
+        for run in generator_scores.runs(lab, row)[:1] if is_trained(lab, row) else []:
             dev, test = lab.record(run.perplexity), lab.record(run.outputs)
             line |= {text: dev.summary[k] if dev else NOT_RUN for k, text in PERPLEXITIES.items()}
             line["Distinct"] = test.summary["distinct"] if test else NOT_RUN
@@ -115,7 +116,7 @@ def failed_checks(lab: Lab, rows: Iterable[Row]) -> str:
     """Which generators fail a sanity check, in words."""
     failures: dict[str, list[str]] = {}
     checked = False
-    for row in (row for row in rows if row.system not in TRIVIAL):
+    for row in (row for row in rows if is_trained(lab, row)):
         run = generator_scores.runs(lab, row)[0]
         if (dev := lab.record(run.perplexity)) and (test := lab.record(run.outputs)):
             checked = True
@@ -212,7 +213,7 @@ def stand_in(lab: Lab) -> str:
 def precisions(lab: Lab, rows: Iterable[Row]) -> str:
     """Which systems were trained in which precision, if that is not the same for all."""
     names: dict[str, dict[str, None]] = {}
-    for row in (row for row in rows if row.system not in TRIVIAL):
+    for row in (row for row in rows if is_trained(lab, row)):
         for record in filter(
             None, (lab.record(run.model) for run in generator_scores.runs(lab, row))
         ):
