@@ -93,36 +93,46 @@ def explain(
 
 def distract(
     file: File,
-    model: Annotated[str, typer.Option(help="A generator in `mcqbook models`.")],
+    model: Annotated[
+        str, typer.Option(help="An instruction-tuned model, or a generator in `mcqbook models`.")
+    ] = DEFAULT_MODEL,
     as_json: AsJson = False,
     output: Annotated[
         Path | None, typer.Option(help="Write a .csv, .tsv, .xlsx, .parquet or .jsonl file.")
     ] = None,
     columns: Columns = None,
     count_from: CountFrom = None,
+    check: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="An instruction-tuned model to filter a generator by."),
+    ] = None,
 ) -> None:
     """Write three wrong options for each question."""
-    from lib import data
+    from lib import data, progress
     from lib.tools import distracting, models
 
     questions = data.read(file, 1, columns=_roles(columns), count_from=count_from)
     output = output and writable(output, data.FORMATS, [file])
     if not any(question.correct for question in questions):
         raise UserError("No question got a distractor, since none has an answer. Fill them in.")
-    written, notes = [], []
-    for q, wrong in zip(
-        questions, distracting.distract(models.generator(model), questions), strict=True
-    ):
-        if as_json:
-            print(json.dumps({"id": q.id, "distractors": wrong}), flush=True)
-        elif wrong:
-            rows = [f"[{q.id}] {q.text}", *(f"* {text}" for text in distracting.answers(q))]
-            rows += [f"- {text}" for text in wrong]
-            print("\n  ".join(line(row, 200) for row in rows), end="\n\n", flush=True)
-        written += [distracting.with_distractors(q, wrong)] * bool(wrong)
-        if len(wrong) < distracting.WANTED:
-            cause = f"found {len(wrong)} of 3 distractors" if q.correct else "it has no answer"
-            notes.append(f"Question {line(q.id)}: {cause}{', so it is left out' * (not wrong)}.")
+    asked, written, notes = [*map(data.by_sentence, questions)], [], []
+    checker = models.prompted(check) if check else None
+    made = distracting.options(models.generator(model), asked, checker)
+    with progress.bar("distract", len(questions)) as bar:
+        for q, split, options in zip(questions, asked, made, strict=True):
+            bar.update()
+            bar.clear()
+            wrong = [one.text for one in options]
+            if as_json:
+                print(json.dumps(distracting.as_json(split, options)), flush=True)
+            elif wrong:
+                print(distracting.text(split, options), end="\n\n", flush=True)
+            written += [distracting.with_distractors(q, wrong)] * bool(wrong)
+            if len(wrong) < distracting.WANTED:
+                cause = f"found {len(wrong)} of 3 distractors" if q.correct else "it has no answer"
+                notes.append(
+                    f"Question {line(q.id)}: {cause}{', so it is left out' * (not wrong)}."
+                )
     if output and written:
         data.write(output, written)
         notes.append(f"Wrote {len(written):,} of {len(questions):,} questions to {output}.")

@@ -23,6 +23,7 @@ from lib.models.prompts import Prompt, Prompter
 from lib.models.settings import PromptSettings
 
 CHUNK = 16  # questions that are scored together
+EASY = Question("easy", ("It is red.",), "What colour is it?", ("Red", "Blue", "Green"))
 HIDDEN = torch.finfo(torch.float32).min  # the attention score of a token that can't be seen
 
 
@@ -85,6 +86,14 @@ class PromptedReader(nn.Module):
                 bar.update(len(groups))
         return scores
 
+    def replies_with_a_letter(self) -> bool:
+        """Whether the letters get a fifth of its probability when it is asked an easy question."""
+        (prompt,), read = self.assembler.samples(EASY), self.tokens
+        with float32_inference(self.model.device):
+            chances = self.next_token([self.assembler.ids(prompt)])[0].softmax(-1).cpu()
+        self.tokens = read
+        return bool(chances[self.assembler.reply_ids(prompt)].sum() > 0.2)
+
     def slopes(self, prompts: Sequence[Prompt], weight: float) -> list[np.ndarray]:
         """∂ logit / ∂ m [paragraphs, logits] for each prompt, where all paragraphs have m = weight.
 
@@ -93,6 +102,33 @@ class PromptedReader(nn.Module):
         if not self.tokenizer.is_fast or (self.causal and not self._reuses):
             raise UserError(f"The gradient method can't weigh attention in {self.name!r}.")
         return [self._slopes(prompt, weight) for prompt in prompts]
+
+    def write(
+        self, prompts: Sequence[Prompt], length: int, opening: str = "", beam: int = 1
+    ) -> list[list[str]]:
+        """Each prompt's `beam` likeliest replies of at most `length` tokens, which all start with
+        `opening`. One that doesn't end in time is left out."""
+        if not prompts:
+            return []
+        start, sequences = self.assembler.start(opening), [*map(self.assembler.ids, prompts)]
+        stops = self.model.generation_config.eos_token_id
+        more: dict[str, Any] = {"max_new_tokens": length, "do_sample": False}
+        more |= {"num_beams": beam, "num_return_sequences": beam}
+        if self.causal:
+            ids, mask = self.pad([one + start for one in sequences])
+        else:
+            ids, mask = self.pad(sequences)
+            first = [self.model.generation_config.decoder_start_token_id, *start]
+            more["decoder_input_ids"] = send([first] * len(prompts), ids.device)
+        with float32_inference(ids.device, self.tf32):
+            written = self.model.generate(ids, attention_mask=mask, **more).tolist()
+        replies = []
+        for row in written:
+            row = row[ids.shape[1] - len(start) :] if self.causal else row[1:]
+            text = self.tokenizer.decode(row, skip_special_tokens=True)
+            line, ended, _ = text.lstrip().partition("\n")
+            replies.append(line.strip() if ended or np.isin(row, stops).any() else "")
+        return [[*filter(None, replies[n : n + beam])] for n in range(0, len(replies), beam)]
 
     def next_token(self, sequences: Sequence[Ids], bias: Tensor | None = None) -> Tensor:
         """Logits [sequences, vocabulary] at the first output position, from one padded batch.
@@ -124,6 +160,12 @@ class PromptedReader(nn.Module):
     def _score(self, prompts: list[Prompt]) -> list[np.ndarray]:
         if not prompts:
             return []
+        if self._unchecked and not self.replies_with_a_letter():
+            progress.say(
+                f"Warning: {self.name} doesn't reply as it is asked to, so its answers mean "
+                "little. Use an instruction-tuned model, such as google/flan-t5-base."
+            )
+        self._unchecked = False
         replies = [self.assembler.reply_ids(prompt) for prompt in prompts]
         words = sorted({token for tokens in replies for token in tokens})
         sequences = [self.assembler.ids(prompt) for prompt in prompts]
@@ -131,12 +173,6 @@ class PromptedReader(nn.Module):
         with float32_inference(self.model.device, self.tf32):
             table = within_memory(lambda: run(sequences, words), self).cpu().numpy()
         scores = [row[np.searchsorted(words, own)] for row, own in zip(table, replies, strict=True)]
-        if self._unchecked and np.mean([np.exp(one).sum() for one in scores]) < 0.2:
-            progress.say(
-                f"Warning: {self.name} doesn't reply as it is asked to, so its answers mean "
-                "little. Use an instruction-tuned model, such as google/flan-t5-base."
-            )
-        self._unchecked = False
         return [one - one.mean() for one in scores]
 
     def _in_batches(self, sequences: list[Ids], words: list[int]) -> Tensor:

@@ -100,11 +100,14 @@ class Prompter:
         owners = (bisect_right(starts, end - 1) - 1 for _, end in spans)
         return [i if i < len(prompt.paragraphs) else -1 for i in owners]
 
+    def start(self, text: str) -> Ids:
+        """The ids of a text that opens the model's reply."""
+        line = ": " * (self.causal and not self.chat and bool(text))  # it goes on after a space
+        return self._encode(line + text)[len(self._encode(line.strip())) :]
+
     def reply_ids(self, prompt: Prompt) -> list[int]:
         """The token that each reply starts with."""
-        line = ": " * (self.causal and not self.chat)  # such a model goes on after a space
-        skipped = len(self._encode(line.strip()))
-        ids = [self._encode(line + reply)[skipped] for reply in prompt.replies]
+        ids = [self.start(reply)[0] for reply in prompt.replies]
         words = [self.tokenizer.decode([one], skip_special_tokens=True).strip() for one in ids]
         if len(set(ids)) < len(ids) or not all(words):
             raise UserError(

@@ -1,14 +1,12 @@
 """The stage that stores people's marks as numbers, so that the book needs no dataset."""
 
-import re
-from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from lib.data import evidence
-from lib.data.distractors import STOP_WORDS
+from lib.metrics.words import overlap
 from lib.stages.job import Job
 from lib.stages.slices import Slice
 from lib.stages.stage import Output, Stage
@@ -41,9 +39,3 @@ class Marks(Stage):
             for kind, j, sentences in marks
         )
         return Output({"marks": table}, {"questions": len(taken), "marks": len(table)})
-
-
-def overlap(text: str, sentences: Sequence[str]) -> np.ndarray:
-    """How many distinct words each sentence shares with the text, apart from stop words."""
-    words, *others = (set(re.findall(r"\w+", one.lower())) for one in (text, *sentences))
-    return np.array([len(words & other - STOP_WORDS) for other in others], np.int16)

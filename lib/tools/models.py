@@ -110,13 +110,31 @@ def reader(name: str | Path = DEFAULT_MODEL) -> "Reader | PromptedReader":
     return Runtime().place(loaded)
 
 
-def generator(name: str | Path) -> "Generator":
-    """A generator by record folder, name or key."""
+def generator(name: str | Path = DEFAULT_MODEL) -> "Generator | PromptedReader":
+    """A generator by record folder, name or key, or a model to prompt by folder or hub name.
+
+    An encoder-decoder in a folder is prompted only if it follows instructions. Otherwise it is
+    taken for one that was fine-tuned to write distractors.
+    """
     source = _source(str(name), "generator")
     from lib.models.generator import Generator
+    from lib.models.prompted import PromptedReader
 
+    folder = Path(source)
+    ours = (folder.parent / "record.json").is_file() and folder.name == "local"
     with _refusing("generator"):
+        if not folder.is_dir() or ((folder / "config.json").is_file() and not ours):
+            model = PromptedReader(source)
+            if model.causal or not folder.is_dir() or model.replies_with_a_letter():
+                return Runtime().place(model)
         return Runtime().place(Generator.load(source))
+
+
+def prompted(name: str | Path = DEFAULT_MODEL) -> "PromptedReader":
+    """An instruction-tuned model, by folder or hub name."""
+    from lib.models.prompted import PromptedReader
+
+    return Runtime().place(PromptedReader(_source(str(name), "reader")))
 
 
 @cache
@@ -175,7 +193,7 @@ def _source(name: str, kind: str) -> str:
     if name and path.is_dir():
         return str(path)
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not re.search("-[0-9a-f]{16}$", name)
-    if kind == "reader" and on_hub:
+    if on_hub:
         announce(name)
         return name
     raise _refusal(f"There is no {kind} or folder called {name!r}.", kind)

@@ -10,8 +10,8 @@ from lib import attribution
 from lib.data import evidence
 from lib.experiments import marked
 from lib.experiments.lab import Lab
+from lib.metrics.words import overlap
 from lib.report.chapters import prompted
-from lib.stages.marks import overlap
 
 MARKS = {one.question.id: one.marks for one in evidence.load("sample-evidence")}
 

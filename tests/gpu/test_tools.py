@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from lib import attribution, data, training
+from lib.models import erasing
 from lib.models.prompted import PromptedReader
 from lib.models.reader import Reader
 from tests.support import SMALL, mcqbook, small_table
@@ -50,6 +51,14 @@ def test_a_prompted_model_explains(printed, quiz, tmp_path, kind):
     for part in reader.model, reader.tokenizer:
         part.save_pretrained(tmp_path / kind)
     assert len(printed("explain", quiz, "--model", tmp_path / kind, "--json").splitlines()) == 2
+
+
+@pytest.mark.parametrize("kind", ["tiny-t5", "tiny-llama"])
+def test_distractors_by_erasure(gpu, questions, kind):
+    reader = PromptedReader(kind).to(gpu.device)
+    with gpu.working():
+        assert all(one.margin > 0 for one in erasing.distractors(reader, questions[0]))
+        assert np.isfinite(erasing.margins(reader, questions[0], ["By bus."])).all()
 
 
 @pytest.mark.parametrize("system", ["HMD-Net+BERT", "T5"])

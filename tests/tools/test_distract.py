@@ -4,8 +4,10 @@ from dataclasses import replace
 import pytest
 
 from lib import data
+from lib.models import erasing
 from lib.models.generator import Generator
-from lib.tools import distracting
+from lib.models.prompted import PromptedReader
+from lib.tools import distracting, models
 from lib.tools.distracting import choose
 from tests.support import mcqbook
 
@@ -68,3 +70,36 @@ def test_short_and_unanswered_questions_are_named(names, tmp_path, questions, ca
     data.write(file, [replace(questions[1], correct=())])
     assert "No question got a distractor" in mcqbook(*command)
     assert [len(question.options) for question in data.read(out)] == [4]
+
+
+def saved(kind, folder):
+    reader = PromptedReader(kind)
+    for part in reader.model, reader.tokenizer:
+        part.save_pretrained(folder)
+    return folder
+
+
+def test_a_folder_is_prompted_unless_it_holds_a_fine_tuned_generator(tmp_path, monkeypatch):
+    causal, t5 = saved("tiny-llama", tmp_path / "a"), saved("tiny-t5", tmp_path / "b")
+    assert [type(models.generator(x)) for x in (causal, t5)] == [PromptedReader, Generator]
+    monkeypatch.setattr(PromptedReader, "replies_with_a_letter", lambda _: True)
+    assert type(models.generator(t5)) is PromptedReader
+
+
+def test_a_prompted_model_or_a_check_gives_margins_and_sources(
+    names, tmp_path, capsys, monkeypatch
+):
+    question = data.Question("q", ["Al took the bus. Bo took the tram."], "How?", ["By bus"], [0])
+    data.write(quiz := tmp_path / "quiz.csv", [question])
+    texts, model = ["By coach", "By tram"], saved("tiny-llama", tmp_path / "model")
+    monkeypatch.setattr(PromptedReader, "write", lambda *_: [texts])
+    monkeypatch.setattr(Generator, "candidates", lambda _, some, *__: [texts] * len(some))
+    monkeypatch.setattr(erasing, "margins", lambda _, __, some: [3.0 * ("tram" in x) for x in some])
+    for options in ("--model", model), ("--model", names["T5"], "--check", model):
+        assert mcqbook("distract", quiz, *options, "--json") == 0
+        printed = capsys.readouterr()
+        expected = {"distractors": ["By tram"], "sources": ["Bo took the tram."], "margins": [3]}
+        assert json.loads(printed.out) == {"id": "q"} | expected
+        assert "Question q: found 1 of 3" in printed.err
+    assert mcqbook("distract", quiz, "--model", model) == 0
+    assert "- By tram  (rejected by 3.0)\n      from: Bo took the tram." in capsys.readouterr().out

@@ -112,7 +112,7 @@ def test_typed_text_stays_text_and_gets_distractors(names):
     assert "need an answer" in panel.written.value and "Illogical score" not in panel.output.value
     panel.answer.value = "B"
     panel.write.click()
-    assert panel.written.value.count("<li>") == 3
+    assert panel.written.value.count("\n  - ") == 3
     panel.question.value = " "
     assert "The Question field is empty" in panel.output.value and not panel.written.value
 

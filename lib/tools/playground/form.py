@@ -116,6 +116,6 @@ class QuestionForm(Panel):
         if not question.correct:
             raise UserError("Distractors need an answer. Choose one above.")
         self.written.value = "Writing…"
-        (wrong,) = distracting.distract(generator, [question])
+        (wrong,) = distracting.options(generator, [question := data.by_sentence(question)])
         note = f"<p>Found {len(wrong)} of 3.</p>" * (len(wrong) < distracting.WANTED)
-        return f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in wrong)}</ul>{note}"
+        return f"<pre>{escape(distracting.text(question, wrong))}</pre>{note}"

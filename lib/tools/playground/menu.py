@@ -31,7 +31,7 @@ class ModelMenu:
         self.other = w.Text(placeholder="or a hub name or folder", continuous_update=False)
         self.other.observe(self._add, "value")
         named = lab.profile.prompted.models or [DEFAULT_MODEL]
-        self._named = [name for name in named[:1] if "/" in name and kind == "reader"]
+        self._named = [name for name in named[:1] if "/" in name]
         self._load = lru_cache(1)(lambda name, weights: getattr(models, kind)(name))
         steps = min(SAMPLE_STEPS, lab.profile.distractors.pretrained_steps)
         quick = lab.changes | {"dataset": "sample", "batch": 8, "pretrained_steps": steps}
