@@ -16,7 +16,7 @@ html:
   home_page_in_navbar: true
 
 sphinx:
-  extra_extensions: [lib.report.book, sphinx.ext.autodoc]
+  extra_extensions: [lib.report.site, sphinx.ext.autodoc]
   config:
     nb_render_markdown_format: myst
     nb_execution_raise_on_error: true

@@ -38,4 +38,5 @@ parts:
       - file: book/manual/extending
       - file: book/manual/api
       - file: book/manual/data
+      - file: book/glossary
       - file: book/bibliography

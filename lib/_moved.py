@@ -11,7 +11,7 @@ from typing import Any
 MOVED = {
     "batching": "models.batching",
     "bench": "tools.bench",
-    "book": "report.book",
+    "book": "SOURCES=report.sources:BOOK report.book report.site",
     "claims": "",
     "claims.distractors": "claims=report.claims:distractors report.claims "
     "experiments.distractor_claims",

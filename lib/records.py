@@ -33,7 +33,7 @@ NOT_SCIENCE = (
     *("data/sheets.py", "data/sources.py", "data/workbooks.py", "metrics/intervals.py"),
     *(
         f"stages/{name}.py"
-        for name in ("forecast", "job", "publishing", "stage", "store", "verify")
+        for name in ("forecast", "job", "notices", "publishing", "stage", "store", "verify")
     ),
 )
 CHECKED = "checked-code.txt"  # in book/records: the science code that is the paper's method

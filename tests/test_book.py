@@ -7,6 +7,7 @@ import re
 import shlex
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -19,7 +20,7 @@ from lib import data, experiments, profiles
 from lib.errors import UserError
 from lib.experiments import results
 from lib.experiments.lab import Lab
-from lib.report import book, readme, tables
+from lib.report import book, readme, sources, tables
 from lib.report.chapters import accuracy, scoreboard
 
 ROOT = Path(__file__).parents[1]
@@ -43,10 +44,10 @@ def cells(name):
     return [(cell["metadata"].get("tags", []), "".join(cell["source"])) for cell in code]
 
 
-def run_cells(sources, until=None, **parameters):
+def run_cells(texts, until=None, **parameters):
     """Run cells in this process, with `parameters` after the first. Returns their variables."""
     variables = {}
-    for n, source in enumerate(sources):
+    for n, source in enumerate(texts):
         if until and until in source:
             break
         exec(source, variables)
@@ -91,6 +92,39 @@ def test_the_pages_hold_the_results(built):
     assert scoreboard.tally(claims) in pages["overview"]
     for claim in claims:
         assert f"{claim.id}. {html.escape(claim.text)}" in pages[claim.chapter]
+
+
+def test_a_page_leads_to_its_notebook_and_to_all_the_source(built):
+    lab, pages = built
+    site = lab.store.local.parent / "html"
+    for name, page in pages.items():
+        assert f'href="{name}.ipynb" download' in page and "THEBE_JS_URL" not in page
+        assert json.loads((site / f"notebooks/{name}.ipynb").read_bytes())["cells"]
+        assert "Install the project" in page or name in ("overview", "playground", "speed")
+    files = zipfile.ZipFile(site / sources.ARCHIVE).namelist()
+    assert {"mcqbook/Makefile", "mcqbook/lib/losses.py", "mcqbook/.ci/wheel.py"} <= set(files)
+    assert not [name for name in files if "__pycache__" in name or "/runs/" in name]
+
+
+@pytest.mark.parametrize(
+    ("remote", "address"),
+    [
+        ("git@github.com:a/b.git", "https://github.com/a/b"),
+        ("https://me:secret@git.example.org/a/b/", "https://git.example.org/a/b"),
+        ("/home/me/b.git", ""),
+        ("ssh://git@example.org:2222/a/b.git", ""),
+    ],
+)
+def test_an_address_comes_from_the_remote_or_the_workflow(remote, address, tmp_path, monkeypatch):
+    monkeypatch.delenv("GITHUB_REPOSITORY", raising=False)
+    monkeypatch.delenv("GITHUB_SERVER_URL", raising=False)
+    for words in (["init"], ["remote", "add", "origin", remote]):
+        subprocess.run(["git", *words], cwd=tmp_path, check=True, capture_output=True)
+    assert sources.repository(tmp_path) == address
+    links = sources.links("book/glossary", address)
+    assert (links.get("Repository", ""), "Run on Colab" in links) == (address, "github" in address)
+    monkeypatch.setenv("GITHUB_REPOSITORY", "c/d")
+    assert sources.repository(tmp_path) == "https://github.com/c/d"
 
 
 def test_the_pages_have_no_gaps_noise_or_dead_widgets(built):
@@ -141,11 +175,11 @@ def test_a_users_copy_of_a_released_notebook_still_runs(name, built, shown, monk
 
 def test_an_interrupt_is_one_line_and_leaves_no_old_results(built, monkeypatch):
     monkeypatch.setenv("MCQBOOK_RUNS", str(built[0].store.local))
-    sources = [source for _, source in cells("main_table")]
-    compute = sources.index("page.compute(stages)")
+    code = [source for _, source in cells("main_table")]
+    compute = code.index("page.compute(stages)")
     manager, kernel = start_new_kernel()
 
-    def run(*code, interrupt=False):
+    def run(*lines, interrupt=False):
         messages = []
 
         def keep(message):
@@ -153,18 +187,18 @@ def test_an_interrupt_is_one_line_and_leaves_no_old_results(built, monkeypatch):
             if interrupt and "stage 1 of" in message["content"].get("text", ""):
                 manager.interrupt_kernel()
 
-        kernel.execute_interactive("\n".join(code), output_hook=keep, timeout=300)
+        kernel.execute_interactive("\n".join(lines), output_hook=keep, timeout=300)
         return messages
 
     try:
-        first = run(sources[0], "profile = 'smoke'", *sources[1 : compute + 3])
+        first = run(code[0], "profile = 'smoke'", *code[1 : compute + 3])
         assert "<img" in str(first)
         for change in ("epochs = 999", "mode = 'fresh'"):
-            run(sources[0], "profile = 'smoke'", change, *sources[1:compute])
-            (error,) = [m for m in run(sources[compute], interrupt=True) if "traceback" in m]
+            run(code[0], "profile = 'smoke'", change, *code[1:compute])
+            (error,) = [m for m in run(code[compute], interrupt=True) if "traceback" in m]
             (line,) = error["traceback"]
             assert "kept" in line and "\n" not in line
-            later = run("print(page.results['value'].count())", *sources[compute + 2 : compute + 5])
+            later = run("print(page.results['value'].count())", *code[compute + 2 : compute + 5])
             assert "0\n" in [message.get("text") for message in later]
             assert "not tested" in str(later) and "traceback" not in str(later)
     finally:
@@ -289,6 +323,17 @@ def test_plain_jupyter_book_reads_the_published_records(tmp_path, runs):
     assert not runs.exists()
     with pytest.raises(UserError, match="not an empty folder"):
         book.init(copy)
+
+
+def test_results_sent_from_a_gpu_are_shown(shown, monkeypatch):
+    load = profiles.load  # the cpu profile's records stand in for them
+    monkeypatch.setattr(
+        profiles, "load", lambda name, **more: load("cpu" if name == "gpu" else name, **more)
+    )
+    run_chapter("main_table", profile="smoke", mode="read")
+    (table,) = [output for output in shown if "profiles that need a GPU" in output]
+    accuracy = readme.published().results("main_table")["value"][0]
+    assert "Gpu profile" in table and tables.cell(accuracy) in table
 
 
 def test_the_readme_matches_the_published_records():

@@ -61,6 +61,7 @@ def test_text_from_a_shell_is_coerced(name, given, value):
         ({"lr": "nan"}, "lr"),
         ({"head": "dumas"}, "'linear' or 'duma'"),
         ({"seeds": "[]"}, "seeds"),
+        ({"seeds": str(2**64)}, "less than"),
         ({"seeds": "[0, 0]"}, "repeated seed"),
         ({"corpora": "racedg"}, "race-dg"),
         ({"seeds": "[0, x]"}, "seeds.*integer"),

@@ -271,3 +271,8 @@ def test_a_model_folder_or_a_function_is_ones_own(tmp_path, monkeypatch):
     ):
         assert publishing.own(stage) == ["mine"]
         assert "models" not in json.dumps(publishing.description(stage))
+
+
+def test_a_copy_of_smoke_is_no_result_either(tmp_path):
+    copy = shutil.copy(records.LIB / "profiles/smoke.yml", tmp_path / "mine.yml")
+    assert "never a result" in mcqbook("publish", "--profile", copy)

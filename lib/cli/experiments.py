@@ -112,7 +112,7 @@ def results(
         changed = ", ".join(f"{name}={text}" for name, text in lab.written_changes().items())
         source = f"The experiment {experiment}, under the {Path(profile).name} profile"
         source += f" with {changed}" * bool(changed)
-        source += ", which is not a result" * (profile == "smoke" or lab.profile.small)
+        source += ", which is not a result" * (not lab.profile.is_result)
         export.write(frame, output, " ".join([f"{source}.", *lab.notes()]))
         print(f"{len(frame):,} rows are in {output}")
     else:

@@ -61,6 +61,8 @@ def styles(answers: list[Meanings], numbers: bool, first_column: int | None) -> 
     fits = Counter(style for answer in answers for style in answer)
     best = {style for style in fits if fits[style] == max(fits.values())}
     if best & {0, 1} and "letter" not in best and (numbers or "text" not in best):
+        if first_column is None and any((0 in one) != (1 in one) for one in answers):
+            first_column = 0  # if both still tie, rows contradict each other, and some must fail
         return best - {1 - first_column} if first_column is not None and best >= {0, 1} else best
     worded = sum("letter" in answer or "text" in answer for answer in answers)
     return {style for style in ("letter", "text") if fits[style] == worded} or {"letter", "text"}

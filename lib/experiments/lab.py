@@ -14,12 +14,11 @@ from lib.errors import UserError
 from lib.profiles import Profile
 from lib.progress import say
 from lib.records import Record
-from lib.stages import forecast, publishing
+from lib.stages import notices, publishing
 from lib.stages.stage import Stage, with_inputs
 from lib.stages.store import Mode, Store
 
 CHECKED = records.CHECKED
-LONG = 15 * 60  # seconds, beyond which a forecast names the cheaper ways
 UNSAVED = "my_idea"  # the module that a command names for a function typed in a notebook
 
 
@@ -62,25 +61,7 @@ class Lab:
     def forecast(self, stages: Iterable[Stage]) -> str:
         """What `compute` would do for these stages, and about how long it would take."""
         self._forget()
-        stages, device = list(stages), self.profile.runtime.device
-        todo = self.store.todo(stages, self.mode)
-        self.store.announced = [stage.key for stage in todo]
-        if not todo:
-            return "Nothing is missing."
-        sentences = [forecast.describe(todo, device)]
-        if self.mode == "read":
-            return f'{sentences[0]} Mode "read" computes nothing.'
-        if self.mode == "fresh":
-            sentences.append('Mode "fresh" counts every earlier record as missing.')
-        elif again := [one for one in todo if one.trains and self.store.find(one)]:
-            sentences.append(self._retraining(again, stages, todo))
-        if self._seconds(todo) > LONG:
-            small = "set small to true for a quick rehearsal, " * (not self.profile.small)
-            sentences.append(
-                f'To pay less, {small}use mode "read" to see what exists, or run it in parts '
-                "with `mcqbook run --time-limit MINUTES`."
-            )
-        return " ".join(sentences)
+        return notices.cost(self.store, list(stages), self.mode, self.profile.small)
 
     def compute(self, stages: Iterable[Stage], minutes: float | None = None) -> list[Stage]:
         """Compute stages as the mode says, after a forecast. Returns what remains."""
@@ -89,7 +70,6 @@ class Lab:
         if self.mode != "fresh":
             for note in self.code_notes(stages):
                 say(f"Note: {note}")
-        if self.mode == "compute":
             for record in filter(None, map(self.store.find, with_inputs(stages))):
                 record.check(weights=False)
         if self.mode != "read":
@@ -173,7 +153,9 @@ class Lab:
                     "edited": bool(record and record.edits),
                     "damage": damage,
                     "seconds": record and record.info["seconds"],
-                    "estimated_seconds": round(self._seconds([stage]), 1) if needed else None,
+                    "estimated_seconds": round(notices.seconds(self.store, [stage]), 1)
+                    if needed
+                    else None,
                     "about": stage.describe(),
                 }
             )
@@ -181,27 +163,11 @@ class Lab:
 
     def notes(self) -> list[str]:
         """What a caption must say about the records read so far. Usually there is nothing."""
-        return _edited(self.used.values())
+        return notices.edited(self.used.values())
 
     def code_notes(self, stages: Iterable[Stage]) -> list[str]:
         """How any edit to the science code bears on these stages' records."""
-        stages = with_inputs(stages)
-        existing = [record for record in map(self.store.find, stages) if record]
-        notes = _edited(existing)
-        if ignored := self.store.ignored(stages):
-            edits = [code for record in ignored for code in record.edits]
-            notes.append(
-                f"{_records(len(ignored))} from {records.edited_code(edits)}, and "
-                f"{'are' if len(ignored) > 1 else 'is'} not used. If that edit changed no number, "
-                f"run `mcqbook vouch {edits[0]}`."
-            )
-        now = records.science_code()
-        if records.is_edited() and any(record.info["code"] != now for record in existing):
-            notes.append(
-                "The science code in lib has been edited since some of these records were made. "
-                'Mode "fresh" tries the edit. If it changes no number, run `mcqbook vouch`.'
-            )
-        return notes
+        return notices.code(self.store, with_inputs(stages))
 
     def publish(self, *names: str, own: bool = False) -> int:
         """Copy these experiments' local records into the book, and count them.
@@ -215,45 +181,14 @@ class Lab:
 
     def check_publishable(self) -> None:
         """Fail if this lab's runs are not results."""
-        if self.profile.name == "smoke":
-            raise UserError("The smoke profile is never a result, so it can't be published.")
-        if self.profile.small:
-            raise UserError("A small run is a rehearsal, so it can't be published.")
+        if not self.profile.is_result:
+            raise UserError(notices.REHEARSAL)
 
     def _forget(self) -> None:
         """Drop what was read, so that no earlier run's result is shown as the coming one's."""
         self._awaiting_fresh = self.mode == "fresh"
         for remembered in (self._found, self._tables, self.used):
             remembered.clear()
-
-    def _seconds(self, stages: Iterable[Stage]) -> float:
-        return sum(forecast.estimate(one, self.profile.runtime.device).seconds for one in stages)
-
-    def _retraining(self, again: list[Stage], stages: list[Stage], todo: list[Stage]) -> str:
-        """What it costs that some models' weights are not on this machine."""
-        stale = {stage.key: stage for stage in again}
-        for stage in with_inputs(stages):
-            if not stage.trains and any(one.key in stale for one in stage.inputs().values()):
-                stale[stage.key] = stage
-        extra = [stale[key] for key in stale.keys() - {stage.key for stage in todo}]
-        text = f"That includes training {len(again)} published model{'s' * (len(again) > 1)} again"
-        text += ", since weights are never published."
-        if extra:
-            text += (
-                f" Weights that come out differently here add up to {len(extra)} more "
-                f"({forecast.duration(self._seconds(extra))})."
-            )
-        return text
-
-
-def _edited(shown: Iterable[Record]) -> list[str]:
-    edits = [record.edits for record in shown if record.edits]
-    codes = [code for some in edits for code in some]
-    return [f"{_records(len(edits))} from {records.edited_code(codes)}."] if edits else []
-
-
-def _records(count: int) -> str:
-    return f"{count} records come" if count > 1 else "1 record comes"
 
 
 def _plain(value: Any) -> Any:

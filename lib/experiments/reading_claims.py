@@ -134,7 +134,12 @@ def j3(lab: Records, bins: int = 20) -> Claim:
         [_fall(lab, row, "test", label, bins) for row in rows] for label in illogical.LABELS
     )
     checks = (
-        Check("Strength of the fall on test (−Spearman)", _pooled(test), matters=FALL, digits=2),
+        Check(
+            "How steadily test accuracy falls, from 0 to 1 (−Spearman)",
+            _pooled(test),
+            matters=FALL,
+            digits=2,
+        ),
         Check(
             "The same on test, minus on as many training samples",
             average(_steeper_on_test(lab, row, bins) for row in rows),
@@ -196,8 +201,12 @@ def j5(lab: Records) -> Claim:
     paper, crossed, reseeded = (_minus(gain(way, HIGH), gain(way, LOW)) for way in ways[0])
     low = gain("as in the paper", LOW)
     checks = (
-        Check("Gain in the high tenths minus the low (points)", paper, matters=2),
-        Check("Loss in the low tenths (points)", -low if low else None, matters=1),
+        Check(
+            "Gain on the most illogical 30% of questions, minus on the least (points)",
+            paper,
+            matters=2,
+        ),
+        Check("Loss on the least illogical 30% (points)", -low if low else None, matters=1),
         Check("High minus low, binned by another seed (points)", crossed, None, "control", 2),
         Check("High minus low, with only a new seed (points)", reseeded, None, "aside", 2),
     )
@@ -228,7 +237,12 @@ def j7(lab: Records) -> Claim:
     rows = plans.case_rows(lab.profile)
     weakest = (_by_strength(lab, rows) or rows)[0]
     excess = illogical.negation_excess(illogical.baselines(lab, weakest, "test"))
-    check = Check("Higher score with such words, at like length (%)", excess, matters=10, digits=0)
+    check = Check(
+        "Rise in the illogical score with such words, among passages of similar length (%)",
+        excess,
+        matters=10,
+        digits=0,
+    )
     return _claim(lab, "J7", [weakest], check)
 
 

@@ -83,7 +83,8 @@ def candidates(reader: "PromptedReader", question: Question, erased: set[int]) -
 def checked(reader: "PromptedReader", question: Question, texts: Sequence[str]) -> list[Distractor]:
     """The first three texts that fit the answer's form, that the reader clearly rejects, and that
     differ from each other. The texts may come from any generator."""
-    answer, fit = _answer(question), []
+    answer = _answer(question)
+    fit: list[str] = []
     for text in texts:
         if forms.fits(text, question) and not any(forms.restates(text, old) for old in fit):
             fit.append(forms.like(text, answer))

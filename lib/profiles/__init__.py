@@ -41,6 +41,12 @@ class Profile(Config):
     prompted: PromptedSetup = PromptedSetup()
     study: tuple[ReaderSetup, ...] = ()
     small: bool = False  # a rehearsal: see lib/profiles/small.py
+    test: bool = False  # its models only test the code
+
+    @property
+    def is_result(self) -> bool:
+        """Whether its numbers mean anything, and so may be published."""
+        return not (self.small or self.test)
 
 
 def load(name: str, /, **changes: Any) -> Profile:
@@ -167,7 +173,9 @@ def coerce(name: str, value: Any, kind: Any) -> Any:
         return result
     # A list or mapping is best explained by what is wrong inside it.
     inside = len(readings) > 1 and isinstance(readings[1], list | dict)
-    cause = explain(errors[inside]) if errors else "It takes a number."
+    errors = errors[inside:]
+    errors.sort(key=lambda error: error.errors()[0]["type"] == "tuple_type")  # one may stand alone
+    cause = explain(errors[0]) if errors else "It takes a number."
     raise UserError(f"{name} can't be {value!r}. {cause}")
 
 

@@ -1,4 +1,4 @@
-about: Real data, small models and stated slices, on two CPU cores.
+about: It trains small models on parts of the real data, on two CPU cores.
 
 readers:
   - &dream

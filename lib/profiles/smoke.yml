@@ -1,4 +1,5 @@
 about: The bundled sample and tiny random models. It tests the code and is never a result.
+test: true
 
 readers:
   - &sample

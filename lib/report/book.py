@@ -1,4 +1,4 @@
-"""Builds the book, and copies its sources out. It is also the book's Sphinx extension."""
+"""Builds the book, and copies its sources out."""
 
 import os
 import shutil
@@ -11,10 +11,10 @@ from typing import Any
 from lib import profiles, records
 from lib.errors import UserError
 from lib.progress import say
+from lib.report.site import BUILDING
+from lib.report.sources import BOOK
 
-SOURCES = ("_config.yml", "_toc.yml", "book", "notebooks")
 PROMPTED = ("evidence", "strong_readers")  # they read `long` if a profile has no such readers
-BUILDING = {"MCQBOOK_BUILDING": "1", "MCQBOOK_QUIET": "1"}
 
 
 def build(profile: str = "cpu", output: Path | None = None) -> Path:
@@ -41,15 +41,8 @@ def build(profile: str = "cpu", output: Path | None = None) -> Path:
         say(f"Done: {what}")
 
     def execute(notebook: Path) -> None:
-        own = notebook.stem in PROMPTED and not loaded.prompted.models
-        options = [
-            "-p",
-            "profile",
-            "long" if own else profile,
-            "--cwd",
-            Path.cwd(),
-            "--no-progress-bar",
-        ]
+        own = "long" if notebook.stem in PROMPTED and not loaded.prompted.models else profile
+        options = ["-p", "profile", own, "--cwd", Path.cwd(), "--no-progress-bar"]
         call(
             notebook.stem, "-m", "papermill", notebook, notebook, *options, OMP_NUM_THREADS=threads
         )
@@ -68,7 +61,7 @@ def build(profile: str = "cpu", output: Path | None = None) -> Path:
         "--warningiserror",
         "--keep-going",
         "--quiet",
-        MCQBOOK_STAGED="1",
+        MCQBOOK_STAGED=str(root),
     )
     shutil.rmtree(output / "html", ignore_errors=True)
     return (staging / "_build" / "html").rename(output / "html")
@@ -87,7 +80,7 @@ def init(folder: Path) -> None:
 
 def _copy(root: Path, target: Path, *without: str) -> None:
     target.mkdir(parents=True, exist_ok=True)
-    for name in SOURCES:
+    for name in BOOK:
         if (root / name).is_dir():
             shutil.copytree(
                 root / name, target / name, ignore=shutil.ignore_patterns(".*", *without)
@@ -102,32 +95,3 @@ def _drop_injected_cell(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     notebook.cells = [c for c in notebook.cells if "injected-parameters" not in c.metadata.tags]
     nbformat.write(notebook, path)
-
-
-def setup(app: Any) -> dict[str, bool]:
-    """Make plain `jupyter-book build .` read records and never compute them."""
-    os.environ.update(BUILDING)
-    style = (records.LIB / "report/page.css").read_text(encoding="utf-8")
-
-    def configure(app: Any, config: Any) -> None:
-        if os.environ.get("MCQBOOK_STAGED"):
-            config.nb_execution_mode = "off"
-
-    def add_style(app: Any, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
-        context["metatags"] = context.get("metatags", "") + f"<style>{style}</style>"
-
-    app.add_html_math_renderer("mathml", (_mathml, None), (_mathml, None))
-    app.connect("config-inited", configure, priority=100)
-    app.connect("html-page-context", add_style)
-    return {"parallel_read_safe": True}
-
-
-def _mathml(writer: Any, node: Any) -> None:
-    """Write a formula as MathML, which browsers show with no script and no network."""
-    from docutils.nodes import SkipNode
-    from latex2mathml.converter import convert
-
-    block = node.tagname == "math_block"
-    formula = convert(node.astext(), display="block" if block else "inline")
-    writer.body.append(f'<div class="math">{formula}</div>' if block else formula)
-    raise SkipNode

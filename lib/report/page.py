@@ -21,12 +21,15 @@ from IPython import get_ipython
 from IPython.display import HTML, Markdown, display
 from pydantic import Field
 
-from lib import experiments, profiles
+from lib import data, experiments, profiles
 from lib.experiments.lab import UNSAVED, Lab
 from lib.experiments.verdicts import NOT_SUPPORTED, NOT_TESTED, Check
 from lib.report import plots, tables
 from lib.report.claims import Claim, rule
-from lib.stages.stage import Stage
+from lib.stages import forecast
+from lib.stages.corpus import Corpus
+from lib.stages.slices import Slice
+from lib.stages.stage import Stage, with_inputs
 from lib.stages.store import Store
 
 Bins = Annotated[int, Field(ge=2, le=1000)]
@@ -68,6 +71,7 @@ class Chapter:
         changes = {key: value for key, value in parameters.items() if value is not None} | more
         self.lab = Lab.open(profile, mode, self._preset | changes)
         self._results: pd.DataFrame | None = None
+        self._stages: list[Stage] = []
         if building():
             self.lab.mode = "compute" if live else "read"
             if live:
@@ -78,8 +82,8 @@ class Chapter:
 
     def forecast(self, stages: Iterable[Stage]) -> None:
         """Say how many of the stages are missing, and about how long they take."""
-        self._results = None
-        say(self.lab.forecast(stages))
+        self._results, self._stages = None, list(stages)
+        say(self.lab.forecast(self._stages))
 
     def compute(self, stages: Iterable[Stage]) -> None:
         """Compute the stages, as the mode says."""
@@ -205,11 +209,26 @@ class Chapter:
         return shlex.join(words)
 
     def reproduce(self) -> None:
-        """Show the command that computes this chapter again."""
+        """Show the command that computes this chapter again, and what that takes."""
+        if self._stages:
+            say(f"[Install the project](../book/manual/install.md) first. {self._needs()}")
         command = self.command()
         saved = f" Save your functions in `{UNSAVED}.py` first." * (f"{UNSAVED}:" in command)
         _code("bash", f"{command} -p mode fresh\n")
         say(f"Without `-p mode fresh`, it computes only the records that are missing.{saved}")
+
+    def _needs(self) -> str:
+        """The data and the time that all of the chapter's stages take."""
+        stages, device = with_inputs(self._stages), self.lab.profile.runtime.device
+        seconds = sum(forecast.estimate(stage, device).seconds for stage in stages)
+        names = {part.dataset for one in stages for _, part in one if isinstance(part, Slice)}
+        names.update(*(one.source.exams() for one in stages if isinstance(one, Corpus)))
+        titles = ", ".join(sorted({*map(data.title, names)} - {"sample"}))
+        needs = f"reads {titles} ([where to get the data](../book/manual/data.md))"
+        return (
+            f"This chapter {needs if titles else 'needs no dataset'}. From scratch it takes "
+            f"{forecast.duration(seconds)} on one {'GPU' if device == 'cuda' else 'CPU core'}."
+        )
 
     def _changes(self) -> dict[str, str]:
         """What the parameters change, as one would type it."""
@@ -225,7 +244,7 @@ class Chapter:
         note += f"<code>{escape(self.lab.profile.name)}</code> profile"
         if changes := self._changes():
             note += ", with " + escape(", ".join(map("=".join, changes.items())))
-        if self.lab.profile.name == "smoke" or self.lab.profile.small:
+        if not self.lab.profile.is_result:
             note += ". That tests the code and is not a result"
         if incomplete:
             command = self.lab.command(*[self.name] * (self.name in experiments.EXPERIMENTS))

@@ -78,6 +78,10 @@ def _number(value: float, digits: int) -> str:
     return f"{float(value):z.{digits}f}".replace("-", "−")
 
 
+def colour(strength: float) -> np.ndarray:
+    """Red, green and blue for an attribution from −1 to 1."""
+    return 255 + (np.where(strength > 0, SUPPORT, OPPOSITION) - 255) * abs(strength)
+
+
 def _shade(strength: float) -> str:
-    colour = 255 + (np.where(strength > 0, SUPPORT, OPPOSITION) - 255) * abs(strength)
-    return "background: rgb({:.0f}, {:.0f}, {:.0f})".format(*colour)
+    return "background: rgb({:.0f}, {:.0f}, {:.0f})".format(*colour(strength))

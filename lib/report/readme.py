@@ -4,9 +4,9 @@ import re
 
 from lib import records
 from lib.experiments.lab import Lab
-from lib.report.chapters import scoreboard
+from lib.report.chapters import findings, scoreboard
 from lib.report.claims import Claim
-from lib.report.plots.scoreboard import comparable, effects
+from lib.report.plots.scoreboard import case
 
 BLOCK = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
 
@@ -17,31 +17,24 @@ def published() -> Lab:
 
 
 def results(lab: Lab, claims: list[Claim]) -> str:
-    """The scoreboard as Markdown."""
+    """The findings and the count of the verdicts, as Markdown."""
     status = lab.status()
     done = sum(row["done"] for row in status)
     partial = f" {done} of the profile's {len(status)} stages have been run." * (done < len(status))
-    lines = [scoreboard.tally(claims) + partial, ""]
-    lines += ["| Claim | Measured | Paper | Ours [95%] | Verdict |", "|---|---|--:|--:|---|"]
-    for claim in claims:
-        verdict = claim.verdict + (f" ({claim.seeds})" if claim.seeds else "")
-        if claim.surprising:
-            verdict += f". {claim.reason}"
-        cells = [f"{claim.id}. {claim.text}", *scoreboard.numbers(claim), verdict]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join([*lines, "", scoreboard.caveats(lab)]) + "\n"
+    lines = [f"- {text}" for text, _ in findings.findings(lab)]
+    return "\n".join([*lines, "", scoreboard.tally(claims) + partial]) + "\n"
 
 
 def main() -> None:
-    """Rewrite the README's table and figure."""
+    """Rewrite the README's findings and picture."""
     lab, readme = published(), records.book_root() / "README.md"
     claims = scoreboard.claims(lab)
     if notes := lab.notes():
         raise SystemExit(" ".join(notes))
     text = BLOCK.sub(lambda _: results(lab, claims), readme.read_text(encoding="utf-8"))
     readme.write_text(text, encoding="utf-8")
-    if shown := comparable(claims):
-        effects(shown).savefig(readme.parent / "book/_static/headline.png", dpi=110)
+    for shown in findings.picture(lab):
+        case(shown).savefig(readme.parent / "book/_static/headline.png", dpi=110)
 
 
 if __name__ == "__main__":

@@ -227,3 +227,9 @@ def test_a_fingerprint_follows_the_content_and_not_the_path(tmp_path):
     assert len(before) == 3
     assert before == fingerprints("b.jsonl", [first, *rest])
     assert before.isdisjoint(fingerprints("a.csv", [replace(first, correct=(1,)), *rest]))
+
+
+def test_rows_that_count_from_0_and_from_1_are_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("passage,question,A,B,C,answer\np,q,x,y,z,0\np,r,x,y,z,3\n")
+    with pytest.raises(UserError, match=r"row 3.*counted from 0"):
+        data.read(tmp_path / "a.csv")

@@ -50,8 +50,8 @@ def stored(lab: Lab, stages: dict[str, Attribute]) -> list[Case]:
         samples, whole = lab.table(stage), lab.table(stage, "attributions")
         if samples is None or whole is None:
             continue
-        ranked = samples.assign(a=whole["attributions"]).sort_values("score", ascending=False)
-        for name, option, logits, a in ranked[["id", "option", "logits", "a"]].to_numpy():
+        table = samples.assign(a=whole["attributions"]).sort_values("score", ascending=False)
+        for name, option, logits, a in table[["id", "option", "logits", "a"]].to_numpy():
             explanation = Explanation(logits, a.reshape(-1, len(logits)))
             explained.setdefault((name, option), {})[reader] = explanation
     if not explained:
@@ -68,11 +68,21 @@ def example(lab: Lab, setup: ReaderSetup, position: int, readers: list[str]) -> 
     questions = data.load(setup.dataset, plans.held_out(setup)[-1])
     if position >= len(questions):
         raise UserError(f"example can't be {position}: there are {len(questions)} test questions.")
+    order = [case.question for case in cases(lab, setup, "test")]
+    if questions[position] not in order:
+        return []
+    return ranked(lab, setup, "test", order.index(questions[position]), readers)
+
+
+def ranked(lab: Lab, setup: ReaderSetup, split: str, rank: int, readers: list[str]) -> list[Case]:
+    """The baseline's most illogical question, or a later one, as these readers explain it."""
+    if (found := cases(lab, setup, split)) and rank >= len(found):
+        raise UserError(f"example can't be {rank}: there are {len(found)} questions.")
     return [
         case._replace(explanations={name: case.explanations[name] for name in readers})
-        for case in cases(lab, setup, "test")
-        if case.question == questions[position] and case.explanations.keys() >= set(readers)
-    ][:1]
+        for case in found[rank : rank + 1]
+        if case.explanations.keys() >= set(readers)
+    ]
 
 
 def summary(case: Case) -> str:

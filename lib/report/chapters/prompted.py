@@ -1,5 +1,7 @@
 """The tables and sentences about people's marks, and about the prompted readers."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from lib.data.evidence import TEMPTING, UNSUPPORTED
@@ -32,25 +34,38 @@ def named(results: pd.DataFrame) -> pd.DataFrame:
 
 def tempting(results: pd.DataFrame) -> str:
     """For each prompted reader, where erasure finds the pull towards a wrong option."""
-    rows = results.query("system == 'erasure' and not encoder.str.contains(', ') and not missing")
+    return "\n\n".join(text for text, _ in _tempting(results))
+
+
+def finding(results: pd.DataFrame) -> str:
+    """The first reader's, for page one, if it survives the control of word overlap."""
+    return "".join(
+        f"**An illogical attribution is often the question writer's own trap.** {text}"
+        for text, survives in [*_tempting(results)][:1]
+        if survives
+    )
+
+
+def _tempting(results: pd.DataFrame) -> Iterator[tuple[str, bool]]:
+    rows = results[(results["system"] == "erasure") & ~results["encoder"].str.contains(", ")]
     chance = results[(results["system"] == CHANCE) & (results["subset"] == TEMPTING)]
-    sentences = []
     for (dataset, reader), own in rows.groupby(["dataset", "encoder"], sort=False):
         if TEMPTING not in set(own["subset"]):
             continue
         at = own.set_index(["subset", "versus"])
         leads = [at.loc[TEMPTING, rule] for rule in OVERLAPS]
         weakest = min(leads, key=lambda lead: lead["value"])
-        beats = "beats" if all(lead["low"] > 0 for lead in leads) else "does not beat"
-        sentences.append(
-            f"For {reader} on {dataset}, the sentence that most supports the tempting option lies "
-            f"in the writer's own span for **{at.at[(TEMPTING, ''), 'value']:.0f}%** of the "
-            f"questions. Chance is {chance.set_index('dataset').at[dataset, 'value']:.0f}%, and "
-            f"the unsupported option gets {at.at[(UNSUPPORTED, ''), 'value']:.0f}%. That "
-            f"**{beats} word overlap**: it is {_interval(weakest)} points from the better of the "
-            "two rules."
+        survives = all(lead["low"] > 0 for lead in leads)
+        text = (
+            f"In {dataset}, the writers marked the span that each tempting wrong option came from. "
+            f"The sentence that pulls {reader} most towards that option lies in that span for "
+            f"**{at.at[(TEMPTING, ''), 'value']:.0f}%** of the questions. Chance is "
+            f"{chance.set_index('dataset').at[dataset, 'value']:.0f}%, and an option with no "
+            f"support gets {at.at[(UNSUPPORTED, ''), 'value']:.0f}%. That "
+            f"{'beats' if survives else 'does not beat'} word overlap: the difference from the "
+            f"better of our two overlap rules is {_interval(weakest)} points."
         )
-    return "\n\n".join(sentences)
+        yield text, survives
 
 
 def _interval(row: pd.Series) -> str:

@@ -1,0 +1,126 @@
+"""What page one and the README lead with: one picture, and the findings in plain sentences."""
+
+from collections.abc import Iterable
+
+from lib.experiments import generator_scores, plans, reader_scores
+from lib.experiments.distractor_plans import TRIVIAL
+from lib.experiments.generator_scores import Row
+from lib.experiments.lab import Lab
+from lib.experiments.verdicts import EXPLAINED, SUPPORTED
+from lib.metrics.intervals import Estimate
+from lib.report import claims
+from lib.report.chapters import cases, generators, prompted
+
+Finding = tuple[str, str]
+"""A paragraph of Markdown, and the chapter behind it."""
+
+
+def picture(lab: Lab) -> list[cases.Case]:
+    """The sample's most illogical question, as the first prompted reader explains it. Where none
+    has been published, the profile's own baseline stands in."""
+    shown = prompted.cases(with_prompted(lab))
+    shown = shown or cases.cases(lab, plans.case_rows(lab.profile)[0], "sample")
+    return [
+        case._replace(explanations=dict([*case.explanations.items()][:1])) for case in shown[:1]
+    ]
+
+
+def with_prompted(lab: Lab) -> Lab:
+    """This lab, or if it has no prompted reader, the published part of `long`."""
+    return lab if lab.profile.prompted.models else Lab.open("long", "read").only_published()
+
+
+def findings(lab: Lab) -> list[Finding]:
+    """Those whose runs exist."""
+    parts = {
+        "main_table": _retraining(lab),
+        "retraining": _shrinking(lab),
+        "correlation": _correlation(lab),
+        "evidence": prompted.finding(with_prompted(lab).results("evidence")),
+        "distractor_results": _generators(lab),
+    }
+    return [(text, chapter) for chapter, text in parts.items() if text]
+
+
+def _retraining(lab: Lab) -> str:
+    check, rows = claims.j1(lab).checks[0], plans.judged_rows(lab.profile)
+    if not (gain := check.estimate):
+        return ""
+    lead = "did not improve the reader" if gain.value < 0 else "made no clear difference"
+    lead = "made the reader worse" if gain.high < 0 else lead
+    lead = "improved the reader" if gain.low > 0 and not check.shortage else lead
+    ours, theirs = (
+        {*map(name, rows)} for name in (reader_scores.encoder, reader_scores.paper_encoder)
+    )
+    text = (
+        f"**Retraining {lead}.** On {_listed(map(reader_scores.dataset, rows))}, its score "
+        f"changed by {_with_interval(gain, '+.1f', ' points')}."
+    )
+    if check.paper:
+        text += f" The paper reports {check.paper:+.1f} with {_listed(sorted(theirs))}."
+    if lab.profile.name != "paper":
+        short = ", and it was trained on short passages only" * any(r.train.fits for r in rows)
+        text += f" Our reader is `{min(ours)}`{short}, so this can't refute the paper."
+    return text
+
+
+def _shrinking(lab: Lab) -> str:
+    claim, rows = claims.j4(lab), plans.judged_rows(lab.profile)
+    if not claim.checks or not all(check.estimate for check in claim.checks[:3]):
+        return ""
+    cut, _, logical = (check.estimate.value for check in claim.checks[:3] if check.estimate)
+    lead = {
+        SUPPORTED: "Retraining does remove illogical attributions",
+        EXPLAINED: "Retraining shrinks the illogical attributions, but the sensible ones too",
+    }.get(claim.verdict, "Whether retraining removes illogical attributions is not settled")
+    text = (
+        f"**{lead}.** On {reader_scores.dataset(rows[0])} the illogical score falls by {cut:.0f}%, "
+        f"and the support for the right answer and against wrong ones by {logical:.0f}%."
+    )
+    return text + " The reader mostly learns to lean less on every paragraph." * (
+        claim.verdict == EXPLAINED
+    )
+
+
+def _correlation(lab: Lab) -> str:
+    claim = claims.j3(lab)
+    if not ((fall := claim.checks[0].estimate) and (lead := claim.checks[2].estimate)):
+        return ""
+    finding = {
+        SUPPORTED: "The reader makes more mistakes on its illogical questions",
+        EXPLAINED: "Illogical questions have more mistakes, but that follows from the definition",
+    }.get(claim.verdict, "Whether illogical questions have more mistakes is not settled")
+    return (
+        f"**{finding}.** Over bins of questions, the correlation between illogical score and "
+        f"accuracy is {-fall.value:.2f}. With an answer key drawn at random, which knows nothing, "
+        f"it is {(lead - fall).value:.2f}."
+    ).replace(" -", " −")
+
+
+def _generators(lab: Lab) -> str:
+    if not lab.profile.distractors.corpora or not (check := claims.h1(lab).checks[0]).estimate:
+        return ""
+    lead = "HMD-Net beats" if check.verdict == SUPPORTED else "We can't confirm that HMD-Net beats"
+    text = (
+        f"**{lead} the earlier generators.** Its average lead in mean BLEU is "
+        f"{_with_interval(check.estimate, '+.1f')}, and its authors report {check.paper:+.1f}."
+    )
+    ours, copy = (generator_scores.estimate(lab, Row(name)) for name in ("HMD-Net", TRIVIAL[0]))
+    if ours and copy and (copy - ours).low > 0:
+        text += (
+            f" BLEU is a poor judge here: HMD-Net scores {ours.value:.1f}, and simply copying the "
+            f"right answer scores {copy.value:.1f}."
+        )
+    if lab.profile.name != "paper":
+        text += " Our generators are narrower than theirs, and trained far less."
+    return text + generators.stand_in(lab)
+
+
+def _with_interval(estimate: Estimate, spec: str, unit: str = "") -> str:
+    value, low, high = (format(x, spec) for x in (estimate.value, estimate.low, estimate.high))
+    return f"{value}{unit} (95% interval {low} to {high})".replace("-", "−")
+
+
+def _listed(names: Iterable[str]) -> str:
+    *first, last = dict.fromkeys(names)
+    return f"{', '.join(first)} and {last}" if first else last
