@@ -8,7 +8,6 @@ from lib.data.evidence import TEMPTING, UNSUPPORTED
 from lib.experiments import prompted_plans
 from lib.experiments.lab import Lab
 from lib.experiments.marked import CHANCE, OVERLAPS
-from lib.report import tables
 from lib.report.chapters.cases import Case, stored
 from lib.stages.reading import Attribute
 
@@ -48,29 +47,24 @@ def finding(results: pd.DataFrame) -> str:
 
 def _tempting(results: pd.DataFrame) -> Iterator[tuple[str, bool]]:
     rows = results[(results["system"] == "erasure") & ~results["encoder"].str.contains(", ")]
-    chance = results[(results["system"] == CHANCE) & (results["subset"] == TEMPTING)]
+    rules = results[(results["encoder"] == "") & (results["subset"] == TEMPTING)]
     for (dataset, reader), own in rows.groupby(["dataset", "encoder"], sort=False):
         if TEMPTING not in set(own["subset"]):
             continue
         at = own.set_index(["subset", "versus"])
-        leads = [at.loc[TEMPTING, rule] for rule in OVERLAPS]
-        weakest = min(leads, key=lambda lead: lead["value"])
-        survives = all(lead["low"] > 0 for lead in leads)
+        rule = rules[rules["dataset"] == dataset].set_index("system")["value"]
+        survives = all(at.at[(TEMPTING, name), "low"] > 0 for name in OVERLAPS)
+        both, alone = rule[list(OVERLAPS)]
         text = (
             f"In {dataset}, the writers marked the span that each tempting wrong option came from. "
             f"The sentence that pulls {reader} most towards that option lies in that span for "
             f"**{at.at[(TEMPTING, ''), 'value']:.0f}%** of the questions. Chance is "
-            f"{chance.set_index('dataset').at[dataset, 'value']:.0f}%, and an option with no "
-            f"support gets {at.at[(UNSUPPORTED, ''), 'value']:.0f}%. That "
-            f"{'beats' if survives else 'does not beat'} word overlap: the difference from the "
-            f"better of our two overlap rules is {_interval(weakest)} points."
+            f"{rule[CHANCE]:.0f}%, and an option with no support gets "
+            f"{at.at[(UNSUPPORTED, ''), 'value']:.0f}%. Counting the words shared with question "
+            f"and option finds the span for {both:.0f}%, and with the option alone for {alone:.0f}%. "
         )
-        yield text, survives
-
-
-def _interval(row: pd.Series) -> str:
-    value, low, high = (tables.cell(row[name], "+.0f") for name in ("value", "low", "high"))
-    return f"{value} [{low}, {high}]"
+        doubt = "does not beat word overlap, and may only be following the shared words"
+        yield f"{text}So the reader {'beats word overlap' if survives else doubt}.", survives
 
 
 def cases(lab: Lab) -> list[Case]:
