@@ -12,8 +12,8 @@ from lib.profiles.prompted import PromptedSetup
 from lib.profiles.readers import ReaderSetup
 
 # The most that each setting may be. A slice's is its number of samples.
-SLICES = {"train": 32, "score": 24, "attribute": 12}
-READERS = {"epochs": 1, "batch": 8, "revisit": 12}
+SLICES = {"train": 12, "score": 12, "attribute": 12}
+READERS = {"epochs": 1, "batch": 4, "revisit": 12}
 DISTRACTORS = {
     **{"train_questions": 64, "dev_questions": 12, "test_questions": 16},
     **{"steps": 20, "batch": 16, "validate_every": 10, "beam": 10, "max_length": 20},
