@@ -52,9 +52,13 @@ def frame(experiment: str, results: Iterable[Result]) -> pd.DataFrame:
     numbers = dict.fromkeys(["value", "low", "high", "paper"], float) | {"seeds": "Int64"}
     rows = [{"experiment": experiment, **vars(one), **_numbers(one.estimate)} for one in results]
     table = pd.DataFrame(rows, columns=["experiment", *labels, *numbers, "flag", "missing"])
-    return table.astype(
-        numbers | {"alpha": float, "seed": "Int64", "position": "Int64", "missing": bool}
-    )
+    kinds = {"alpha": float, "seed": "Int64", "position": "Int64", "missing": bool}
+    table = table.astype(numbers | kinds)
+    # Two seeds give an interval so wide that it may pass the ends of the scale.
+    accuracy, least = table["quantity"] == "accuracy", -100 * (table["versus"] != "")
+    table.loc[accuracy, "low"] = table["low"].clip(lower=least)
+    table.loc[accuracy, "high"] = table["high"].clip(upper=100)
+    return table
 
 
 def _numbers(estimate: Estimate | float | None) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def build(profile: str = "cpu", output: Path | None = None) -> Path:
         call(
             notebook.stem, "-m", "papermill", notebook, notebook, *options, OMP_NUM_THREADS=threads
         )
-        _drop_injected_cell(notebook)
+        _drop_idle_cells(notebook)
 
     # Live chapters train, so they start first.
     notebooks = staging.glob("notebooks/*.ipynb")
@@ -89,9 +89,15 @@ def _copy(root: Path, target: Path, *without: str) -> None:
             shutil.copy(root / name, target)
 
 
-def _drop_injected_cell(path: Path) -> None:
+def _drop_idle_cells(path: Path) -> None:
+    """Take out papermill's own cell, and any folded one that shows nothing."""
     import nbformat
 
     notebook = nbformat.read(path, as_version=4)
-    notebook.cells = [c for c in notebook.cells if "injected-parameters" not in c.metadata.tags]
+    notebook.cells = [
+        cell
+        for cell in notebook.cells
+        if "injected-parameters" not in cell.metadata.tags
+        and ("hide-input" not in cell.metadata.tags or cell.outputs)
+    ]
     nbformat.write(notebook, path)

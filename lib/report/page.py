@@ -182,7 +182,7 @@ class Chapter:
             link = f'<a href="{target}"><b>{claim.id}</b> {escape(claim.text)}</a>'
             note = claim.reason if claim.verdict == NOT_TESTED else claim.seeds
             if claim.surprising:
-                note += f". {claim.reason}"
+                note = claim.reason if first.shortage else f"{note}. {claim.reason}"
             rows.append(
                 {
                     "Claim": tables.Markup(link + _small(first.text)),
