@@ -13,7 +13,7 @@ from lib.models.inputs import RIGHT
 WRONG_KEY, TWO_RIGHT = "the key may be wrong", "two options may be right"
 # Set for Flan-T5-base, so that each is passed by 5% of the sound questions of OneStopQA's
 # odd-numbered articles.
-THRESHOLDS = {WRONG_KEY: 0.9, TWO_RIGHT: 0.6}
+THRESHOLDS = {WRONG_KEY: 0.29, TWO_RIGHT: 0.56}
 
 
 class Doubt(NamedTuple):
@@ -34,7 +34,7 @@ class Doubt(NamedTuple):
 def suspicions(doubt: Any) -> dict[str, Any]:
     """How strongly a `Doubt`, or each row of a table of them, points to each flaw."""
     return {
-        WRONG_KEY: doubt.chosen,
+        WRONG_KEY: doubt.chosen * (1 - doubt.key_right),
         TWO_RIGHT: doubt.chosen * doubt.key_right * doubt.rival_right,
     }
 

@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from lib import attribution, data, flaws
+from lib import attribution, data, flaws, records
 from lib.data import Question, evidence, sheets
 from lib.errors import UserError
+from lib.experiments import prompted_plans
+from lib.experiments.lab import Lab
 from lib.models import pretrained
 from lib.models.prompted import PromptedReader
 from lib.stages.flaws import MOVED_KEY, SECOND_ANSWER, SOUND, planted
@@ -105,3 +107,17 @@ def test_without_a_model_the_default_is_announced_before_it_is_fetched(quiz, mon
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr(pretrained, "config", config)
     assert f"Can't load {DEFAULT_MODEL}." in mcqbook("explain", quiz)
+
+
+def test_the_manual_states_the_published_rates_and_the_thresholds_follow_their_rule():
+    lab = Lab.open("long", "read").only_published()
+    manual = (records.bundled_book() / "book/manual/tools.md").read_text(encoding="utf-8")
+    rates = lab.results("strong_readers").query("quantity == 'flagged (%)'")
+    assert len(rates) == 9
+    for flaw, own in rates.groupby("subset"):
+        assert f"| {flaw.capitalize()} | {' | '.join(f'{x:.0f}' for x in own['value'])} |" in manual
+    sound = lab.table(*prompted_plans.flaws(lab.profile), "doubts").query(
+        "tuning and flaw == 'sound'"
+    )
+    limits = {name: round(x.quantile(0.95), 2) for name, x in flaws.suspicions(sound).items()}
+    assert limits == flaws.THRESHOLDS
