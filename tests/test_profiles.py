@@ -170,5 +170,5 @@ def test_explicit_changes_win_over_small():
     profile = profiles.load("cpu", small=True, seeds=[4, 5], train={"size": 99}, steps=77)
     row = profile.readers[0]
     assert (row.seeds, row.train.size, profile.distractors.steps) == ((4, 5), 99, 77)
-    assert (row.score.size, profile.distractors.test_questions) == (24, 16)
+    assert (row.score.size, profile.distractors.test_questions) == (12, 16)
     assert profiles.load("cpu", small="false") == profiles.load("cpu")
