@@ -147,8 +147,8 @@ class Chapter:
 
     def checks(self, claim: Claim) -> None:
         """The quantities behind a verdict, and the rule for each."""
-        rows = []
-        for check in claim.checks:
+        rows, asides = [], [check for check in claim.checks if check.estimate]
+        for check in asides if asides and claim.verdict == NOT_TESTED else claim.checks:
             spec, ours = f".{check.digits}f", check.estimate
             role = "" if check.role == "claim" else f"<i>{check.role.capitalize()}:</i> "
             spread = ours.detectable if ours and ours.low != ours.high else None
@@ -210,8 +210,8 @@ class Chapter:
 
     def reproduce(self) -> None:
         """Show the command that computes this chapter again, and what that takes."""
-        if self._stages:
-            say(f"[Install the project](../book/manual/install.md) first. {self._needs()}")
+        needs = self._needs() if self._stages else ""
+        say(f"[Install the project](../book/manual/install.md) first. {needs}")
         command = self.command()
         saved = f" Save your functions in `{UNSAVED}.py` first." * (f"{UNSAVED}:" in command)
         _code("bash", f"{command} -p mode fresh\n")
