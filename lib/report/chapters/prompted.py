@@ -61,7 +61,8 @@ def _tempting(results: pd.DataFrame) -> Iterator[tuple[str, bool]]:
             f"**{at.at[(TEMPTING, ''), 'value']:.0f}%** of the questions. Chance is "
             f"{rule[CHANCE]:.0f}%, and an option with no support gets "
             f"{at.at[(UNSUPPORTED, ''), 'value']:.0f}%. Counting the words shared with question "
-            f"and option finds the span for {both:.0f}%, and with the option alone for {alone:.0f}%. "
+            f"and option finds the span for {both:.0f}%, and with the option alone for "
+            f"{alone:.0f}%. "
         )
         doubt = "does not beat word overlap, and may only be following the shared words"
         yield f"{text}So the reader {'beats word overlap' if survives else doubt}.", survives
