@@ -15,14 +15,14 @@ from tests.support import mcqbook
 NASTY = r"=prices $5_$10 & 50% #1 {a} \input ^~ <i> -- α − é 中.jsonl"
 RESULTS = [
     Result(
-        "accuracy",
+        "gain",
         Estimate(np.array([-1.5] + [-2.25, 0.5] * 100)),
         NASTY,
         system="[a]",
         alpha=0.5,
         paper=3,
     ),
-    Result("accuracy", None, NASTY, system="*b"),
+    Result("gain", None, NASTY, system="*b"),
     *(Result("questions", n, position=n) for n in range(100)),
 ]
 QUICK = ["results", "benchmarks"]
