@@ -19,6 +19,7 @@ parts:
       - file: notebooks/distractor_data
       - file: notebooks/distractor_results
       - file: notebooks/ablations
+      - file: notebooks/validity
       - file: notebooks/human_evaluation
   - caption: Both together
     chapters:

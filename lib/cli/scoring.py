@@ -29,7 +29,7 @@ def questions(
 
 def score(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An id and distractors per row.")],
-    exam: Annotated[bool, typer.Option("--exam", help="Also let a reader sit the exam.")] = False,
+    exam: Annotated[bool, typer.Option("--exam", help="Add the judged exam.")] = False,
     profile: ProfileName = "cpu",
     changes: Changes = None,
     as_json: AsJson = False,
@@ -39,7 +39,7 @@ def score(
     from lib.tools import scoring
 
     entry = f"submitted={json.dumps({YOURS: str(file)}, ensure_ascii=False)}"
-    lab = open_lab(profile, [*(changes or []), entry], "compute")
+    lab = open_lab(profile, [*["exam_judged=true"] * exam, *(changes or []), entry], "compute")
     table = scoring.score(lab, YOURS, exam).set_index("Metric")
     if as_json:
         ends = "value", "low", "high"

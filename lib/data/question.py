@@ -36,6 +36,11 @@ class Question:
             object.__setattr__(self, name, tuple(getattr(self, name)))
 
     @property
+    def answer(self) -> str:
+        """The text of the first right option."""
+        return self.options[self.correct[0]]
+
+    @property
     def passage_id(self) -> str:
         """The same for all questions about one passage: what splits and bootstraps draw."""
         return digest(self.paragraphs)[:10]
@@ -52,6 +57,11 @@ def by_sentence(question: Question) -> Question:
             "sentences. Shorten it."
         )
     return replace(question, paragraphs=tuple(units) or question.paragraphs)
+
+
+def in_sentences(question: Question) -> Question:
+    """The question with its passage in sentences, whatever its paragraphs were."""
+    return by_sentence(replace(question, paragraphs=("\n".join(question.paragraphs),)))
 
 
 def check(question: Question, min_options: int = 2, place: str = "") -> None:

@@ -21,6 +21,7 @@ EXPERIMENTS: dict[str, Callable[[Profile], Iterable[Stage]]] = {
     "distractor_data": distractor_plans.distractor_data,
     "distractor_results": distractor_plans.distractor_results,
     "ablations": distractor_plans.ablations,
+    "validity": exam_plan.validity,
     "exam": exam_plan.exam,
 }
 

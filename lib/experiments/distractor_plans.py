@@ -1,7 +1,7 @@
 """Which stages make Part II's experiments."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from lib.data.distractors import RACE_PLUS
 from lib.models.hmd.switches import PROPOSED, HmdSettings, Pretrained, Variant, switches
@@ -63,19 +63,19 @@ def run(
         max_length=setup.max_length,
         mixed_precision=setup.mixed_precision and system == T5,  # the LSTMs gain little from it
     )
-    return Run(model, Perplexity(model=model, corpus=rows), outputs, _judge(setup, rows, outputs))
+    return Run(model, Perplexity(model=model, corpus=rows), outputs, judge(setup, rows, outputs))
 
 
 def trivial(setup: DistractorSetup, name: str, rule: Trivial) -> Judge:
     """The metrics of a rule that needs no model."""
-    return _judge(setup.of(name), corpus(setup, name), rule)
+    return judge(setup.of(name), corpus(setup, name), rule)
 
 
 def submitted(setup: DistractorSetup, name: str) -> dict[str, Judge]:
     """The metrics of users' own files, by row. They are for the main corpus alone."""
     files = setup.submitted if (name,) == setup.corpora[:1] else {}
     rows = corpus(setup, name)
-    return {row: _judge(setup.of(name), rows, Submitted(file=file)) for row, file in files.items()}
+    return {row: judge(setup.of(name), rows, Submitted(file=file)) for row, file in files.items()}
 
 
 def seeds(setup: DistractorSetup, name: str, system: str) -> tuple[int, ...]:
@@ -142,7 +142,8 @@ def stages(
             yield examples(row)
 
 
-def _judge(setup: DistractorSetup, rows: Corpus, outputs: Generate | Submitted | Trivial) -> Judge:
+def judge(setup: DistractorSetup, rows: Corpus, outputs: Any) -> Judge:
+    """The metrics of a generator's distractors, a file's or a rule's."""
     return Judge(
         outputs=outputs,
         corpus=rows,

@@ -47,6 +47,7 @@ RESULTS: dict[str, Callable[..., Iterable[Result]]] = {
     "distractor_data": generator_scores.distractor_data,
     "distractor_results": generator_scores.distractor_results,
     "ablations": generator_scores.ablation_results,
+    "validity": exam_scores.validity,
     "exam": exam_scores.exam,
 }
 

@@ -22,3 +22,9 @@ def overlap(text: str, sentences: Sequence[str]) -> np.ndarray:
     """How many of those each sentence shares with the text."""
     own = content(text)
     return np.array([len(own & content(sentence)) for sentence in sentences], np.int16)
+
+
+def closest(text: str, sentences: Sequence[str], count: int) -> tuple[str, ...]:
+    """The `count` sentences that share most words with the text, in their own order."""
+    best = np.argsort(-overlap(text, sentences), kind="stable")[:count]
+    return tuple(sentences[i] for i in sorted(best))

@@ -1,6 +1,7 @@
 """A reader that needs no training: an instruction-tuned model, asked for an option's letter."""
 
 import inspect
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -104,30 +105,43 @@ class PromptedReader(nn.Module):
         return [self._slopes(prompt, weight) for prompt in prompts]
 
     def write(
-        self, prompts: Sequence[Prompt], length: int, opening: str = "", beam: int = 1
+        self,
+        prompts: Sequence[Prompt],
+        length: int,
+        opening: str = "",
+        beam: int = 1,
+        temperature: float = 0.0,
+        until: str = r"\n",
     ) -> list[list[str]]:
-        """Each prompt's `beam` likeliest replies of at most `length` tokens, which all start with
-        `opening`. One that doesn't end in time is left out."""
+        """What follows `opening` in each prompt's `beam` likeliest replies, up to the pattern
+        `until`. One that doesn't end within `length` tokens is left out.
+
+        With a `temperature` the replies are sampled instead, always from the same seed.
+        """
         if not prompts:
             return []
         start, sequences = self.assembler.start(opening), [*map(self.assembler.ids, prompts)]
         stops = self.model.generation_config.eos_token_id
-        more: dict[str, Any] = {"max_new_tokens": length, "do_sample": False}
-        more |= {"num_beams": beam, "num_return_sequences": beam}
+        more: dict[str, Any] = {"max_new_tokens": length, "num_return_sequences": beam}
+        if temperature:
+            more |= {"do_sample": True, "temperature": temperature, "top_k": 20, "top_p": 0.9}
+        else:
+            more |= {"do_sample": False, "num_beams": beam}
         if self.causal:
             ids, mask = self.pad([one + start for one in sequences])
         else:
             ids, mask = self.pad(sequences)
             first = [self.model.generation_config.decoder_start_token_id, *start]
             more["decoder_input_ids"] = send([first] * len(prompts), ids.device)
-        with float32_inference(ids.device, self.tf32):
+        with float32_inference(ids.device, self.tf32), torch.random.fork_rng():
+            torch.manual_seed(0)
             written = self.model.generate(ids, attention_mask=mask, **more).tolist()
-        replies = []
+        replies, begun = [], self.tokenizer.decode(start, skip_special_tokens=True)
         for row in written:
             row = row[ids.shape[1] - len(start) :] if self.causal else row[1:]
-            text = self.tokenizer.decode(row, skip_special_tokens=True)
-            line, ended, _ = text.lstrip().partition("\n")
-            replies.append(line.strip() if ended or np.isin(row, stops).any() else "")
+            text = self.tokenizer.decode(row, skip_special_tokens=True)[len(begun) :]
+            reply, *rest = re.split(until, text.lstrip("\n"), maxsplit=1)
+            replies.append(reply.rstrip() if rest or np.isin(row, stops).any() else "")
         return [[*filter(None, replies[n : n + beam])] for n in range(0, len(replies), beam)]
 
     def next_token(self, sequences: Sequence[Ids], bias: Tensor | None = None) -> Tensor:

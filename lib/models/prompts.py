@@ -63,10 +63,13 @@ class Prompter:
         return replace(prompt, replies=("yes", "no"), option=option, label=label)
 
     def ask(self, question: Question, instruction: str, ending: str) -> Prompt:
-        """Any request about a question. Its passage is cut here, once, before any erasure."""
+        """A request that shows the passage and then the question."""
+        return self.prompt(question, instruction, f"Question: {question.text}\n{ending}")
+
+    def prompt(self, question: Question, instruction: str, query: str) -> Prompt:
+        """Any request about a question's passage, which is cut here, once, before any erasure."""
         paragraphs = tuple(self._as_text(text) for text in question.paragraphs)
-        query = self._as_text(f"Question: {question.text}\n{ending}")
-        whole = Prompt(question, instruction, paragraphs, query)
+        whole = Prompt(question, instruction, paragraphs, self._as_text(query))
         starts = [0, *accumulate(map(len, paragraphs))]
 
         def cut(characters: int) -> Prompt:
@@ -103,7 +106,7 @@ class Prompter:
     def start(self, text: str) -> Ids:
         """The ids of a text that opens the model's reply."""
         line = ": " * (self.causal and not self.chat and bool(text))  # it goes on after a space
-        return self._encode(line + text)[len(self._encode(line.strip())) :]
+        return self._encode(line + self._as_text(text))[len(self._encode(line.strip())) :]
 
     def reply_ids(self, prompt: Prompt) -> list[int]:
         """The token that each reply starts with."""

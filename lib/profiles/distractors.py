@@ -21,6 +21,7 @@ from lib.stages.exam import Written
 from lib.stages.judging import Trivial
 
 T5 = "T5"  # the pretrained generator's row, whichever model `pretrained` names
+ERASURE = "by erasure"  # the exam's row for the distractors of a prompted model
 
 
 class DistractorSetup(Config):
@@ -97,6 +98,7 @@ class DistractorSetup(Config):
             T5,
             *get_args(Trivial),
             *get_args(Written),
+            ERASURE,
         }:
             raise ValueError(f"{min(taken)!r} is already a row. Give yours another name")
         return files

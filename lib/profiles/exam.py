@@ -1,6 +1,8 @@
 """The settings of the exam, in which Part I's reader meets Part II's distractors."""
 
-from pydantic import PositiveInt, field_validator
+from typing import Self
+
+from pydantic import PositiveInt, field_validator, model_validator
 
 from lib.config import Config
 from lib.models.hmd.switches import SYSTEMS
@@ -14,6 +16,10 @@ class ExamSetup(Config):
     exam_fits: PositiveInt | None = None  # only questions of at most this many tokens
     exam_questions: PositiveInt | None = None
     exam_attributed: PositiveInt = 500
+    exam_writer: str | None = None  # a prompted model that sets the exam too, by erasure
+    exam_judged: bool = False  # whether these two models first judge if each distractor is wrong:
+    exam_judge: str = "google/flan-t5-large"
+    exam_entailment: str = "facebook/bart-large-mnli"
 
     @field_validator("exam_systems")
     @classmethod
@@ -21,3 +27,9 @@ class ExamSetup(Config):
         if unknown := [name for name in names if name not in (*SYSTEMS, T5)]:
             raise ValueError(f"there is no {unknown[0]!r}. Choose among {', '.join(SYSTEMS)}, {T5}")
         return names
+
+    @model_validator(mode="after")
+    def _independent(self) -> Self:
+        if self.exam_judged and self.exam_writer == self.exam_judge:
+            raise ValueError("a model can't judge its own distractors. Choose another exam_judge")
+        return self

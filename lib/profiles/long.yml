@@ -109,4 +109,9 @@ prompted:
   caps: {google/flan-t5-base: 150, google/flan-t5-large: 40}
   flawed: onestop
 
-exam: {exam_fits: 288, exam_questions: 300, exam_attributed: 50}
+exam:
+  exam_fits: 288
+  exam_questions: 300
+  exam_attributed: 50
+  exam_writer: google/flan-t5-base
+  exam_judged: true

@@ -40,6 +40,7 @@ distractors:
   max_length: 8
   meteor: false
   metric_glove: null
+  examples: true
 
 prompted:
   models: [tiny-t5, tiny-llama]
@@ -48,4 +49,10 @@ prompted:
   flawed: sample-evidence
   timed: tiny-llama
 
-exam: {exam_systems: [HSA, HMD-Net, T5], exam_attributed: 6}
+exam:
+  exam_systems: [HSA, HMD-Net, T5]
+  exam_attributed: 6
+  exam_writer: tiny-t5
+  exam_judged: true
+  exam_judge: tiny-llama
+  exam_entailment: tiny

@@ -14,7 +14,8 @@ from lib.progress import say
 from lib.report.site import BUILDING
 from lib.report.sources import BOOK
 
-PROMPTED = ("evidence", "strong_readers")  # they read `long` if a profile has no such readers
+# These read `long` if a profile has no prompted readers.
+PROMPTED = ("evidence", "strong_readers", "validity")
 
 
 def build(profile: str = "cpu", output: Path | None = None) -> Path:

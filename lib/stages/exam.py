@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,10 @@ from lib.data.triplet import detokenise, tokenise
 from lib.errors import UserError
 from lib.metrics.generation import jaccard, same_words
 from lib.stages.corpus import Corpus
+from lib.stages.erased import Erased, asked
 from lib.stages.generating import Generate
 from lib.stages.job import Job
+from lib.stages.judging import Trivial, written
 from lib.stages.reading import TrainReader
 from lib.stages.slices import Slice
 from lib.stages.stage import Output, Stage
@@ -24,31 +26,47 @@ from lib.stages.submitted import Submitted
 Written = Literal["the exam's own", "from other questions"]
 
 
-class Exam(Stage):
+class Sitting(Stage):
+    """What the exam's stages share: its questions, with one source's distractors."""
+
+    source: Generate | Erased | Submitted | Written | Trivial
+    corpus: Corpus  # only its test questions have generated distractors
+    questions: Slice
+
+    def setter(self) -> str:
+        """Whose distractors these are."""
+        return self.source if isinstance(self.source, str) else self.source.title()
+
+    def paper(self, job: Job, assembler: Any) -> tuple[list[Question], list[Question]]:
+        """The questions in their original form, and as they are posed."""
+        originals = asked(job, self.corpus, self.questions, assembler)
+        if self.source in get_args(Written):
+            lenders = originals if self.source == "the exam's own" else strangers(originals)
+            texts = [[x for j, x in enumerate(q.options) if j not in q.correct] for q in lenders]
+        else:
+            by_id = written(job, cast(Any, self.source), self.corpus)["jaccard"]
+            texts = [by_id[question.id] for question in originals]
+        return originals, list(map(pose, originals, texts))
+
+
+class Exam(Sitting):
     """A reader's logits with one source's distractors. The answer is option 0; no text is kept."""
 
     name: ClassVar = "exam"
     version: ClassVar = 1
     needs_local: ClassVar = ("corpus", "model")
-    source: Generate | Submitted | Written
-    corpus: Corpus  # only its test questions have generated distractors
     model: TrainReader
-    questions: Slice
     attributed: PositiveInt = 50
     tf32: bool = False  # quicker and coarser products, on NVIDIA's cards from Ampere on
 
     def describe(self) -> str:
-        who = self.source if isinstance(self.source, str) else self.source.title()
-        return f"examine {self.model.title()} with distractors: {who}"
+        return f"examine {self.model.title()} with distractors: {self.setter()}"
 
     def compute(self, job: Job) -> Output:
         reader = self.model.load(job, self.tf32)
         if reader.outputs == 2:
             raise UserError("The exam needs questions with one right option, not `multiple` ones.")
-        among = {triplet.id for triplet in self.corpus.triplets(job, "test")}
-        asked = [sample.question for sample in self.questions.samples(reader.assembler, among)]
-        originals = sorted(asked, key=lambda question: question.passage_id)  # a hash, so a shuffle
-        posed = list(map(pose, originals, self._distractors(job, originals)))
+        originals, posed = self.paper(job, reader.assembler)
 
         def samples(questions: Sequence[Question]) -> list[Any]:
             return [reader.assembler.samples(question)[0] for question in questions]
@@ -72,16 +90,6 @@ class Exam(Stage):
         summary = {"questions": len(table), "fooled": 100 * float(fooled(table).mean())}
         return Output({"questions": table, "support": support}, summary)
 
-    def _distractors(self, job: Job, questions: list[Question]) -> list[Sequence[str]]:
-        if isinstance(self.source, Generate):
-            written = job.record(self.source).table("questions").set_index("id")["jaccard"]
-            return [written[question.id] for question in questions]
-        if isinstance(self.source, Submitted):
-            texts = self.source.texts([triplet.id for triplet in self.corpus.triplets(job, "test")])
-            return [texts[question.id] for question in questions]
-        lenders = questions if self.source == "the exam's own" else strangers(questions)
-        return [[text for j, text in enumerate(q.options) if j not in q.correct] for q in lenders]
-
 
 def strangers(questions: list[Question]) -> list[Question]:
     """For each question, the next that is about another passage; failing that, just the next."""
@@ -99,7 +107,7 @@ def plain(option: str) -> str:
 
 def pose(question: Question, distractors: Sequence[str]) -> Question:
     """The question with its answer first and then these distractors, all written alike."""
-    options = question.options[question.correct[0]], *distractors
+    options = question.answer, *distractors
     return replace(question, options=tuple(map(plain, options)), correct=(0,), multiple=False)
 
 

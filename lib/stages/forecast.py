@@ -143,6 +143,11 @@ def work(kind: str, settings: Settings) -> Work:
         return Work(("measure",), _samples(settings["questions"])["tokens"].sum())
     if kind in ("scores", "attributions", "flaws") and "reader" not in settings["model"]:
         return _prompting(kind, settings)
+    if kind in ("erased", "validity"):
+        count = min(len(_samples(settings["questions"])), _questions(settings["corpus"], "test"))
+        name = settings.get("judge", settings.get("model"))["model"]
+        tokens = count * (7000 if kind == "erased" else 600)  # as a prompted reader reads them
+        return Work(("attributions", "prompted"), tokens, weights(name) / (1 + ("t5" in name)))
     if kind in ("reader", "scores", "attributions", "exam"):
         return _reading(kind, settings)
     if kind == "corpus":

@@ -7,11 +7,13 @@ import pandas as pd
 
 from lib.data import lexicons
 from lib.data.lexicons import GloVe
+from lib.data.submissions import as_scored
 from lib.data.triplet import Triplet
 from lib.metrics import embeddings, generation
 from lib.models.hmd.switches import NamesModels
 from lib.models.selection import by_rank
 from lib.stages.corpus import Corpus
+from lib.stages.erased import Erased
 from lib.stages.generating import SELECTIONS, Generate, identify
 from lib.stages.job import Job
 from lib.stages.stage import Output, Stage
@@ -27,6 +29,30 @@ def sentence_ends(triplet: Triplet) -> list[str]:
     return by_rank([[" ".join(sentence.split()[-8:]) for sentence in closest]])
 
 
+def written(
+    job: Job, source: Generate | Erased | Submitted | Trivial, corpus: Corpus
+) -> dict[str, dict[str, list[str]]]:
+    """The test questions' three distractors as lower-case tokens, by selection and then by id."""
+    test = corpus.triplets(job, "test")
+    if isinstance(source, Generate):
+        table = job.record(source).table("questions").set_index("id")
+        return {name: table[name].map(list).to_dict() for name in SELECTIONS}
+    if isinstance(source, Erased):  # it writes for the exam's questions alone
+        rows = job.record(source).table("questions")[["id", "texts"]].to_numpy()
+        texts = {name: [*map(as_scored, three)] for name, three in rows}
+    elif isinstance(source, Submitted):
+        texts = source.texts([t.id for t in test])
+    elif source == "copy the answer":
+        texts = {t.id: [t.answer.lower()] * 3 for t in test}
+    elif source == "ends of close sentences":
+        texts = {t.id: sentence_ends(t) for t in test}
+    else:
+        counts = Counter(d.lower() for t in corpus.triplets(job, "train") for d in t.distractors)
+        commonest = by_rank([sorted(counts, key=lambda text: (-counts[text], text))])
+        texts = {t.id: commonest for t in test}
+    return dict.fromkeys(SELECTIONS, texts)
+
+
 class Judge(Stage, NamesModels):
     """Scores a generator's output, a file's or a trivial rule's. The record holds no text.
 
@@ -38,7 +64,7 @@ class Judge(Stage, NamesModels):
     version: ClassVar = 1
     needs_local: ClassVar = ("corpus",)
     models: ClassVar = ("encoder",)
-    outputs: Generate | Submitted | Trivial
+    outputs: Generate | Erased | Submitted | Trivial
     corpus: Corpus
     meteor: bool = True
     glove: GloVe | None = "6B.300d"
@@ -53,10 +79,11 @@ class Judge(Stage, NamesModels):
             lexicons.require_wordnet()
 
     def compute(self, job: Job) -> Output:
-        test = self.corpus.triplets(job, "test")
-        written, ids = self._written(job, test), identify(test)
-        places = [(name, position) for name in written for position in range(3)]
-        cases = [(n, three[p]) for name, p in places for n, three in enumerate(written[name])]
+        by_id = written(job, self.outputs, self.corpus)
+        test = [t for t in self.corpus.triplets(job, "test") if t.id in by_id["jaccard"]]
+        chosen, ids = {name: [by_id[name][t.id] for t in test] for name in by_id}, identify(test)
+        places = [(name, position) for name in chosen for position in range(3)]
+        cases = [(n, three[p]) for name, p in places for n, three in enumerate(chosen[name])]
         distinct = {case: row for row, case in enumerate(dict.fromkeys(cases))}
         scores = self._score(job, [text for _, text in distinct], [test[n] for n, _ in distinct])
 
@@ -65,29 +92,11 @@ class Judge(Stage, NamesModels):
         ).join(scores.iloc[[distinct[case] for case in cases]].reset_index(drop=True))
         pairs = pd.concat(
             ids.assign(selection=name).join(generation.similarity(threes).round(2))
-            for name, threes in written.items()
+            for name, threes in chosen.items()
         )
         first = generation.corpus_scores(positions[: len(test)])
         summary = {"questions": len(test)} | {name: float(x[0]) for name, x in first.items()}
         return Output({"positions": positions, "pairs": pairs}, summary)
-
-    def _written(self, job: Job, test: list[Triplet]) -> dict[str, list[list[str]]]:
-        """Each question's three distractors, by selection."""
-        if isinstance(self.outputs, Generate):
-            table = job.record(self.outputs).table("questions").set_index("id")
-            return {name: [list(table.at[t.id, name]) for t in test] for name in SELECTIONS}
-        if isinstance(self.outputs, Submitted):
-            texts = self.outputs.texts([t.id for t in test])
-            return {name: [texts[t.id] for t in test] for name in SELECTIONS}
-        if self.outputs == "copy the answer":
-            return {name: [[t.answer.lower()] * 3 for t in test] for name in SELECTIONS}
-        if self.outputs == "ends of close sentences":
-            return {name: [*map(sentence_ends, test)] for name in SELECTIONS}
-        counts = Counter(
-            d.lower() for t in self.corpus.triplets(job, "train") for d in t.distractors
-        )
-        commonest = by_rank([sorted(counts, key=lambda text: (-counts[text], text))])
-        return {name: [commonest] * len(test) for name in SELECTIONS}
 
     def _score(self, job: Job, texts: list[str], triplets: list[Triplet]) -> pd.DataFrame:
         from lib.models.features import Frozen

@@ -15,6 +15,7 @@ from lib.devices import Runtime
 from lib.errors import Interrupted, UserError
 from lib.records import Record
 from lib.stages.corpus import Annotate, Corpus
+from lib.stages.erased import Erased
 from lib.stages.exam import Exam
 from lib.stages.flaws import Flaws
 from lib.stages.generating import Generate, Perplexity, TrainGenerator
@@ -23,13 +24,15 @@ from lib.stages.marks import Marks
 from lib.stages.reading import Attribute, Measure, Score, TrainReader
 from lib.stages.stage import Stage
 from lib.stages.store import Store
+from lib.stages.validity import Validity
 
 TOLERANCE = 0.01
 KINDS: dict[str, type[Stage]] = {
     kind.name: kind
     for kind in (
         *(Measure, TrainReader, Score, Attribute, Marks, Flaws),
-        *(Corpus, Annotate, TrainGenerator, Perplexity, Generate, Judge, Exam),
+        *(Corpus, Annotate, TrainGenerator, Perplexity, Generate, Judge),
+        *(Erased, Exam, Validity),
     )
 }
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from lib.data import Question
 from lib.data.triplet import tokenise
 from lib.metrics.generation import jaccard, same_words
-from lib.models import erasing, forms
-from lib.models.erasing import Distractor
+from lib.models import erasing, forms, rejecting
+from lib.models.rejecting import Distractor
 from lib.models.selection import MAX_OVERLAP
 from lib.tools.text import line, printable
 
@@ -51,7 +51,7 @@ def options(
             for q, more in zip(short, generator.candidates(short, beam, MAX_LENGTH), strict=True):
                 texts = [one.text for one in wrong[q]] + more
                 wrong[q] = (
-                    erasing.checked(checker, q, texts)
+                    rejecting.checked(checker, q, [texts])
                     if checker
                     else [Distractor(x, forms.source(x, q)) for x in choose(texts, answers(q))]
                 )

@@ -1,6 +1,7 @@
 """The book's test questions for someone's own generator, and its scores on the book's metrics."""
 
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -10,7 +11,7 @@ from lib.errors import UserError
 from lib.experiments import distractor_plans, exam_plan, exam_scores, generator_scores
 from lib.experiments.generator_scores import MEAN_BLEU, MEANING, WORDS, Measure, Row
 from lib.experiments.lab import Lab
-from lib.metrics.intervals import Estimate, mean_where
+from lib.metrics.intervals import Estimate
 from lib.report.tables import NOT_RUN
 from lib.stages.corpus import Corpus
 
@@ -47,12 +48,14 @@ def questions(lab: Lab) -> list[Question]:
 def score(lab: Lab, name: str, exam: bool = False) -> pd.DataFrame:
     """One of the profile's `submitted` files beside HMD-Net: each metric, over the three positions.
 
-    With `exam`, a reader sits the exam with its distractors too.
+    With `exam`, its distractors are judged too, and a reader sits the exam with them.
     """
-    stages = [distractor_plans.submitted(lab.profile.distractors, main_corpus(lab))[name]]
+    stages: list[Any] = [
+        distractor_plans.submitted(lab.profile.distractors, main_corpus(lab))[name]
+    ]
     sittings = exam_plan.sittings(lab.profile)
-    if exam and not sittings:
-        raise UserError("The exam needs a profile with a reader for the corpus's dataset.")
+    if exam and not exam_plan.judgements(lab.profile):
+        raise UserError("The exam needs exam_judged=true, and a reader for the corpus's dataset.")
     lab.compute(stages)
     rows = []
     measures = {"mean BLEU": MEAN_BLEU} | {m: Measure((m,)) for m in (*WORDS, *MEANING)}
@@ -61,12 +64,13 @@ def score(lab: Lab, name: str, exam: bool = False) -> pd.DataFrame:
         rows += [_row(metric, ours, theirs)] if ours else []
     if exam:
         rival = [RIVAL] * (("baseline", RIVAL) in sittings and rows[0][RIVAL] != NOT_RUN)
-        lab.compute(sittings["baseline", one] for one in (exam_plan.OWN, *rival, name))
-        sheets = [exam_scores.sheets(lab).get(("baseline", one)) for one in (name, RIVAL)]
-        ours, theirs = (
-            None if x is None else mean_where(x, x["fooled"], x["known"]) for x in sheets
-        )
-        rows.append(_row("reader fooled (%)", ours, theirs))
+        judged = exam_plan.judgements(lab.profile)
+        stages = [sittings["baseline", one] for one in (exam_plan.OWN, *rival, name)]
+        lab.compute([*stages, *(judged[one] for one in (*rival, name))])
+        standing = exam_scores.standing(lab)
+        for quantity in (exam_scores.WRONG, exam_scores.FOOLED, exam_scores.GUESSED):
+            ours, theirs = (standing.get(one, {}).get(quantity) for one in (name, RIVAL))
+            rows.append(_row(f"{quantity} (%)", ours, theirs))
     return pd.DataFrame(rows)
 
 

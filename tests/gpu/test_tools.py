@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lib import attribution, data, training
-from lib.models import erasing
+from lib.models import erasing, rejecting
 from lib.models.prompted import PromptedReader
 from lib.models.reader import Reader
 from tests.support import SMALL, mcqbook, small_table
@@ -58,7 +58,7 @@ def test_distractors_by_erasure(gpu, questions, kind):
     reader = PromptedReader(kind).to(gpu.device)
     with gpu.working():
         assert all(one.margin > 0 for one in erasing.distractors(reader, questions[0]))
-        assert np.isfinite(erasing.margins(reader, questions[0], ["By bus."])).all()
+        assert np.isfinite(rejecting.margins(reader, questions[0], ["By bus."])).all()
 
 
 @pytest.mark.parametrize("system", ["HMD-Net+BERT", "T5"])

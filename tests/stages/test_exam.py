@@ -80,7 +80,7 @@ def test_only_questions_known_in_their_original_form_count(monkeypatch):
     )
     monkeypatch.setattr(TrainReader, "compute", lambda *_: Output({}))
     monkeypatch.setattr(TrainReader, "load", lambda *_: reader)
-    lab = Lab.open("smoke", changes={"exam_attributed": 18})
+    lab = Lab.open("smoke", changes={"exam_attributed": 18, "exam_judged": False})
     stages = exam_plan.sittings(lab.profile)
     lab.compute([stages["baseline", OWN], stages["baseline", OTHER]])
 

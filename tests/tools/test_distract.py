@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from lib import data
-from lib.models import erasing
+from lib.models import rejecting
 from lib.models.generator import Generator
 from lib.models.prompted import PromptedReader
 from lib.tools import distracting, models
@@ -92,9 +92,12 @@ def test_a_prompted_model_or_a_check_gives_margins_and_sources(
     question = data.Question("q", ["Al took the bus. Bo took the tram."], "How?", ["By bus"], [0])
     data.write(quiz := tmp_path / "quiz.csv", [question])
     texts, model = ["By coach", "By tram"], saved("tiny-llama", tmp_path / "model")
-    monkeypatch.setattr(PromptedReader, "write", lambda *_: [texts])
+    monkeypatch.setattr(
+        PromptedReader, "write", lambda _, __, ___, start, *more: [texts * (start != "By")]
+    )
     monkeypatch.setattr(Generator, "candidates", lambda _, some, *__: [texts] * len(some))
-    monkeypatch.setattr(erasing, "margins", lambda _, __, some: [3.0 * ("tram" in x) for x in some])
+    monkeypatch.setattr(rejecting, "follows", lambda *_: 0)
+    monkeypatch.setattr(rejecting, "margins", lambda *a: [3.0 * ("tram" in x) for x in a[2]])
     for options in ("--model", model), ("--model", names["T5"], "--check", model):
         assert mcqbook("distract", quiz, *options, "--json") == 0
         printed = capsys.readouterr()

@@ -5,16 +5,18 @@ from typing import Any
 
 import pandas as pd
 
-from lib.experiments import exam_plan, generator_scores
+from lib.experiments import exam_plan, exam_scores
 from lib.experiments.exam_plan import OTHER, OWN, READERS
 from lib.experiments.exam_scores import Sheets
 from lib.experiments.lab import Lab
 from lib.metrics.intervals import Estimate, mean_where
+from lib.profiles.distractors import ERASURE
 from lib.report.tables import NOT_RUN
 
 
-def _name(source: str) -> str:
-    return source.capitalize() if source in (OWN, OTHER) else source
+def name_of(source: str) -> str:
+    """A source of distractors, as the name of a row."""
+    return source.capitalize() if source in (*exam_plan.REFERENCES, ERASURE) else source
 
 
 def fooling(found: Sheets) -> pd.DataFrame:
@@ -22,7 +24,7 @@ def fooling(found: Sheets) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
     for (reader, source), sheet in found.items():
         if reader == READERS[0]:
-            rows.append({"Distractors": _name(source), "Fooled": NOT_RUN})
+            rows.append({"Distractors": name_of(source), "Fooled": NOT_RUN})
             if sheet is not None:
                 rows[-1] |= {
                     "Fooled": mean_where(sheet, sheet["fooled"], sheet["known"]),
@@ -37,7 +39,7 @@ def support(found: Sheets) -> pd.DataFrame:
     """Each reader's largest attribution to a distractor, beside that to an unrelated one."""
     rows: dict[str, dict[str, Any]] = {}
     for (reader, source), sheet in found.items():
-        row, other = rows.setdefault(source, {"Distractors": _name(source)}), found[reader, OTHER]
+        row, other = rows.setdefault(source, {"Distractors": name_of(source)}), found[reader, OTHER]
         row[reader.capitalize()] = NOT_RUN if sheet is None else sheet["support"].mean()
         row[f"{reader.capitalize()}, over unrelated"] = (
             None
@@ -50,9 +52,9 @@ def support(found: Sheets) -> pd.DataFrame:
 def retraining(found: Sheets, everything: bool = False) -> pd.DataFrame:
     """Both readers, on the questions that both know or on `everything`."""
     rows: list[dict[str, Any]] = []
-    for source in dict.fromkeys(source for _, source in found if everything or source != OWN):
+    for source in (x for reader, x in found if reader == READERS[1] and (everything or x != OWN)):
         before, after = (found[reader, source] for reader in READERS)
-        rows.append({"Distractors": _name(source), "Change": NOT_RUN})
+        rows.append({"Distractors": name_of(source), "Change": NOT_RUN})
         if before is not None and after is not None:
             both = (before["known"] & after["known"]) | everything
             rows[-1] |= {
@@ -65,13 +67,15 @@ def retraining(found: Sheets, everything: bool = False) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns, dtype=object)
 
 
-def ranking(lab: Lab, found: Sheets) -> pd.DataFrame:
-    """The systems that have both numbers, those that fool the baseline most often first."""
-    rows = [
-        {"System": system, "Fooled": rate, "Mean BLEU": bleu}
-        for system, rate in fooling(found).reindex(columns=["Distractors", "Fooled"]).to_numpy()
-        if system in exam_plan.systems(lab.profile) and isinstance(rate, Estimate)
-        if (bleu := generator_scores.estimate(lab, generator_scores.Row(system)))
+def ranking(lab: Lab, found: Sheets, everything: bool = False) -> pd.DataFrame:
+    """The sources that have both numbers, those that fool the baseline most often first: on the
+    questions that it knows, or on `everything`."""
+    rows: list[dict[str, Any]] = [
+        {"System": name_of(source), "Fooled": rate, "Mean BLEU": bleu}
+        for (reader, source), sheet in found.items()
+        if reader == READERS[0] and sheet is not None
+        if (rate := mean_where(sheet, sheet["fooled"], sheet["known"] | everything))
+        if (bleu := exam_scores.bleu(lab, source))
     ]
     return pd.DataFrame(sorted(rows, key=lambda row: -row["Fooled"].value))
 
@@ -113,7 +117,7 @@ def answer(found: Sheets) -> str:
         f"**{rates[best]:.0f}** percent of the questions that the reader otherwise gets right. "
         f"Distractors taken from other questions do so on {floor:.0f} percent. "
         f"Measurably above that floor: {', '.join(above) or 'no system'}. "
-        "A distractor that only rewords the answer counts too, so these rates may be too high."
+        "A distractor that rewords the answer can pass for a wrong one, so these rates may be high."
     )
 
 

@@ -1,6 +1,7 @@
 """The figures of Part II."""
 
 import textwrap
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lib.data.triplet import Triplet, detokenise
-from lib.report.plots import BLUE, GREEN, GREY, ORANGE, PURPLE, crosses, dots, grid, legend
+from lib.report.plots import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    SKY,
+    crosses,
+    dots,
+    grid,
+    legend,
+    literal,
+)
 from lib.report.plots.diagrams import diagram
 
 
@@ -93,4 +106,26 @@ def ranking(table: pd.DataFrame) -> Figure:
     dots(right, table["System"], table["Mean BLEU"], "Mean BLEU")
     left.set_xlim(left=0)
     right.set_xlim(left=0)
+    return figure
+
+
+def standing(results: pd.DataFrame, across: list[str], up: str, references: list[str]) -> Figure:
+    """Rows of `lab.results`: each system as a point, with one quantity `up` and a panel for each
+    of those `across`. The `references` are hollow."""
+    figure, (axes,) = grid(1, len(across), 3.3, sharey=True)
+    at = results.set_index(["system", "quantity"])
+    looks = cycle(zip("osD^vP", cycle([BLUE, ORANGE, GREEN, PURPLE, SKY]), strict=False))
+    plain = cycle("osD^")
+    for system in results["system"].unique():
+        marker, colour = (next(plain), "#333") if system in references else next(looks)
+        look = {"color": colour, "mfc": "white" if system in references else colour, "ms": 7}
+        for ax, quantity in zip(axes, across, strict=True):
+            x, y = at.loc[system, quantity], at.loc[system, up]
+            ax.plot(
+                [x.low, x.high], [y.value] * 2, [x.value] * 2, [y.low, y.high], c=colour, lw=0.7
+            )
+            ax.plot(x.value, y.value, marker, label=literal(system), clip_on=False, **look)
+            ax.set(xlabel=f"{quantity.capitalize()} (%)", xlim=(-4, 104))
+    axes[0].set_ylabel(f"{up.capitalize()} (%)")
+    legend(figure, columns=3)
     return figure
