@@ -9,6 +9,7 @@ from lib.profiles import Profile
 from lib.profiles.distractors import T5, DistractorSetup
 from lib.stages.corpus import Annotate, Corpus, Source
 from lib.stages.generating import Generate, Perplexity, TrainGenerator
+from lib.stages.inspecting import Inspect
 from lib.stages.judging import Judge, Trivial
 from lib.stages.stage import Stage
 from lib.stages.submitted import Submitted
@@ -88,6 +89,11 @@ def examples(row: Run) -> Generate:
     return row.outputs.model_copy(update={"corpus": Corpus(source=Source(name="sample"))})
 
 
+def inspection(row: Run) -> Inspect:
+    """Where a row's model looks as it reads the bundled sample's test questions."""
+    return Inspect(model=row.model, corpus=examples(row).corpus)
+
+
 def systems(setup: DistractorSetup, name: str) -> list[str]:
     """The main corpus has every system. The others have the authors' six, as in the slides."""
     return [one for one in setup.systems if name == setup.corpora[0] or one in PROPOSED]
@@ -140,6 +146,8 @@ def stages(
         yield from (row.perplexity, row.outputs, row.metrics)
         if setup.of(system, name).examples:
             yield examples(row)
+            if (system, seed, variant) == ("HMD-Net", setup.seeds[0], None):
+                yield inspection(row)
 
 
 def judge(setup: DistractorSetup, rows: Corpus, outputs: Any) -> Judge:

@@ -19,6 +19,7 @@ from lib.stages.erased import Erased
 from lib.stages.exam import Exam
 from lib.stages.flaws import Flaws
 from lib.stages.generating import Generate, Perplexity, TrainGenerator
+from lib.stages.inspecting import Inspect
 from lib.stages.judging import Judge
 from lib.stages.marks import Marks
 from lib.stages.reading import Attribute, Measure, Score, TrainReader
@@ -32,7 +33,7 @@ KINDS: dict[str, type[Stage]] = {
     for kind in (
         *(Measure, TrainReader, Score, Attribute, Marks, Flaws),
         *(Corpus, Annotate, TrainGenerator, Perplexity, Generate, Judge),
-        *(Erased, Exam, Validity),
+        *(Inspect, Erased, Exam, Validity),
     )
 }
 
