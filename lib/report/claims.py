@@ -22,19 +22,26 @@ RESULTS = "distractor_results"
 CLAIMS = {  # what each says, and its chapter
     "J1": ("Retraining improves the reader", "main_table"),
     "J2": ("Retraining helps DUMA too, and DUMA beats the linear head", "duma"),
-    "J3": ("Accuracy falls as the illogical score rises; less so on train", "correlation"),
+    "J3": ("Accuracy falls as the illogical score rises, but less on training data", "correlation"),
     "J4": ("Retraining shrinks illogical scores", "retraining"),
-    "J5": ("Retraining gains on the most illogical questions and loses on the least", "retraining"),
+    "J5": (
+        "Retraining helps on the most illogical questions and hurts on the least illogical",
+        "retraining",
+    ),
     "J6": ("Retraining takes about twice as long", "main_table"),
-    "J7": ("Negation and transition words mark a weak reader's illogical cases", "case_studies"),
+    "J7": (
+        "A weak reader's illogical cases tend to contain negation and transition words",
+        "case_studies",
+    ),
     "J8": (
-        "A strong reader gains as much as a weak one, and correlates more on train",
+        "A strong reader gains as much as a weak one, and its training accuracy follows the "
+        "illogical score more closely",
         "retraining",
     ),
     "H1": ("HMD-Net beats the four earlier systems", RESULTS),
     "H2": ("Three decoders beat one", RESULTS),
     "H3": ("Linguistic features and BERT help", RESULTS),
-    "H4": ("Each ablated part matters", "ablations"),
+    "H4": ("Removing any one part makes HMD-Net worse", "ablations"),
     "H5": ("The three distractors differ from each other", "ablations"),
     "H6": ("People prefer HMD-Net+BERT's distractors", "human_evaluation"),
 }
@@ -44,7 +51,7 @@ UNTESTED = {
 }
 SHORTAGES = {
     "passages": "There are too few passages for an interval.",
-    "seeds": "One seed gives no verdict, since another may disagree.",
+    "seeds": "One seed is not enough for a verdict, since another may give a different result.",
     "updates": f"The models were trained for under {FEWEST_UPDATES} updates, too few to judge by.",
 }
 
@@ -63,22 +70,24 @@ class Claim(verdicts.Claim):
         if self.verdict == NOT_TESTED:
             return UNTESTED.get(self.id, "Its runs are missing, or hold too few questions.")
         if self.verdict == SUPPORTED:
-            return f"The effect appears{', and it survives its control' * bool(controls)}."
+            return f"We see the effect{', and it passes the control' * bool(controls)}."
         if self.verdict == EXPLAINED:
-            return "The effect appears, but the control shows a duller reason for it."
+            return "We see the effect, but the control shows that it has a simpler explanation."
         if self.verdict == NOT_SUPPORTED:
             which = "" if own == {NOT_SUPPORTED} else " in one part of the claim"
             return f"For these models, an effect large enough to matter is ruled out{which}."
         if shortage := self.checks[0].shortage:
             return SHORTAGES[shortage]
         if own == {SUPPORTED} and INCONCLUSIVE in controls:
-            return "The effect appears, but the runs are too noisy to rule out a duller reason."
+            return (
+                "We see the effect, but the runs are too noisy to rule out a simpler explanation."
+            )
         if own == {SUPPORTED}:
-            return "The effect appears, but its control was not run."
+            return "We see the effect, but its control was not run."
         if INCONCLUSIVE not in own:
             return "Part of the claim holds, and the runs for the rest are missing."
         part = "Part of the claim holds. The other" if SUPPORTED in own else "The"
-        duller = " The control shows a duller reason for the pattern." * (NOT_SUPPORTED in controls)
+        duller = " The control offers a simpler explanation." * (NOT_SUPPORTED in controls)
         return f"{part} results are too noisy to tell a real effect from none.{duller}"
 
     @property
@@ -102,8 +111,14 @@ def rule(check: Check) -> str:
     """A check's thresholds, in words."""
     above, floor = (f"{round(x, 2):.3g}".replace("-", "−") for x in (check.above, check.floor))
     if check.below < math.inf:
-        return f"Passes if the interval lies within {above} to {check.below:g}; fails if outside."
-    return f"Passes if the interval lies above {above}; otherwise fails if it lies below {floor}."
+        return (
+            f"Passes if the whole interval is between {above} and {check.below:g}, and fails if "
+            "none of it is."
+        )
+    return (
+        f"Passes if the whole interval is above {above}. Otherwise, it fails if the whole "
+        f"interval is below {floor}."
+    )
 
 
 def _worded(judge: Callable[..., verdicts.Claim]) -> Callable[..., Claim]:

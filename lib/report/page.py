@@ -134,7 +134,7 @@ class Chapter:
             ours = tables.cell(first.estimate, spec)
             notes.append(f"{escape(first.text)}: <b>{ours}</b> ({claim.seeds}).")
             if first.paper is not None:
-                notes.append(f"The paper has {tables.cell(first.paper, spec)}.")
+                notes.append(f"The paper's value is {tables.cell(first.paper, spec)}.")
         if claim.id.startswith("J") and not all(r.papers_method for r in self.lab.profile.readers):
             notes.append("<b>This judges your penalty or method, and not the paper's.</b>")
         if claim.verdict == NOT_SUPPORTED and self.lab.profile.name != "paper":
@@ -160,16 +160,19 @@ class Chapter:
                 | {name: _number(x, spec) for name, x in numbers.items() if x is not None}
                 | {"Result": tables.Markup(badge(check.verdict, short=True) + why)}
             )
-        caption = f"The checks of {claim.id}. Each is judged by where its 95% interval lies."
+        caption = (
+            f"The checks behind the verdict on {claim.id}. Each is judged by its 95% interval, "
+            "and is inconclusive if it neither passes nor fails."
+        )
         if any("Detectable" in row for row in rows):
             caption += (
-                " “Detectable” is the smallest true effect that these runs would find four times"
-                " in five."
+                " “Detectable” is the smallest true effect that these runs would detect 80% of"
+                " the time."
             )
         if any(check.role == "aside" for check in claim.checks):
-            caption += " An aside doesn't count towards the verdict."
+            caption += " A row marked “Aside” doesn't count towards the verdict."
         if any(check.timed and not check.estimate for check in claim.checks):
-            caption += " The command mcqbook bench, with this profile, takes the time."
+            caption += " To measure the missing time, run mcqbook bench with this profile."
         columns = ["Check", "Ours", "Paper", "Detectable", "Result"]
         self.table(pd.DataFrame(rows, columns=columns), caption)
 
@@ -193,7 +196,7 @@ class Chapter:
             )
         self.table(
             pd.DataFrame(rows),
-            "Each claim's first check, with its 95% interval. A verdict also takes in the "
+            "Each claim's first check, with its 95% interval. A verdict also depends on the "
             "claim's other checks and its controls.",
         )
 
@@ -245,7 +248,7 @@ class Chapter:
         if changes := self._changes():
             note += ", with " + escape(", ".join(map("=".join, changes.items())))
         if not self.lab.profile.is_result:
-            note += ". That tests the code and is not a result"
+            note += ". This profile only tests the code, so this is not a result"
         if incomplete:
             command = self.lab.command(*[self.name] * (self.name in experiments.EXPERIMENTS))
             note += f". To compute what is not run: <code>{escape(command)}</code>"

@@ -187,7 +187,7 @@ def test_one_seed_or_a_demonstration_decides_nothing():
 
 def test_each_datasets_cut_is_stated():
     planted = MadeUp(attributions=lambda run, _: graded(HARDNESS / (1 + 3 * run.retrained)))
-    assert attributions.cuts(planted).endswith("DREAM 75% (0%).")
+    assert attributions.cuts(planted).endswith("75% and 0% on DREAM.")
 
 
 def test_models_are_counted_by_machine_and_precision():

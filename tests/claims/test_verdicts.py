@@ -41,14 +41,17 @@ def test_a_check_is_judged_by_its_interval(interval, rule, verdict):
 @pytest.mark.parametrize(
     ("rule", "words"),
     [
-        ({"paper": 1.558}, "above 0; otherwise fails if it lies below 0.78."),
-        ({"above": -0.75, "paper": -0.3}, "above −0.75; otherwise fails if it lies below −0.75."),
-        ({"paper": 58.84}, "above 0; otherwise fails if it lies below 29.4."),
-        ({"above": 1.5, "below": 2.5}, "within 1.5 to 2.5; fails if outside."),
+        ({"paper": 1.558}, "above 0. Otherwise, it fails if the whole interval is below 0.78."),
+        (
+            {"above": -0.75, "paper": -0.3},
+            "above −0.75. Otherwise, it fails if the whole interval is below −0.75.",
+        ),
+        ({"paper": 58.84}, "above 0. Otherwise, it fails if the whole interval is below 29.4."),
+        ({"above": 1.5, "below": 2.5}, "between 1.5 and 2.5, and fails if none of it is."),
     ],
 )
 def test_a_check_states_its_thresholds(rule, words):
-    assert claims.rule(Check("", None, **rule)) == f"Passes if the interval lies {words}"
+    assert claims.rule(Check("", None, **rule)) == f"Passes if the whole interval is {words}"
 
 
 YES, MAYBE, NO = between(1, 2), between(-1, 1), between(-2, -1)

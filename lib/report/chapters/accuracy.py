@@ -49,9 +49,9 @@ def headline_gains(lab: Lab) -> str:
         if (estimate := gain(lab, setup))
     ]
     return (
-        "The mean gain is that of test accuracy (F1a on dev for MultiRC), over: "
-        f"{'; '.join(gains)}. The paper's figure is the same mean, for whichever of its encoders "
-        "is nearer to ours."
+        "The verdict averages these gains in test accuracy (for MultiRC, in F1a on the dev set): "
+        f"{'; '.join(gains)}. The paper's value is the same average, for whichever of its "
+        "encoders is more like ours."
     ) * bool(gains)
 
 

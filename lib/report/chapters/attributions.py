@@ -93,7 +93,7 @@ def shrinkage(lab: Lab) -> pd.DataFrame:
 def cuts(lab: Lab) -> str:
     """Each dataset's cut in the held-out scores."""
     parts = [
-        f"{title(lab, setup)} {1 - illogical.value:z.0%} ({1 - logical.value:z.0%})"
+        f"{1 - illogical.value:z.0%} and {1 - logical.value:z.0%} on {title(lab, setup)}"
         for setup in plans.retrained_rows(lab.profile)
         if (tables := before_and_after(lab, setup, "test"))
         and (illogical := ratio(tables, "score"))
@@ -101,10 +101,7 @@ def cuts(lab: Lab) -> str:
     ]
     if not parts:
         return ""
-    return (
-        "The cut in the illogical score on each dataset, with the cut in the logical score in "
-        f"brackets: {'; '.join(parts)}."
-    )
+    return f"The illogical and the logical score fall, in that order, by {'; '.join(parts)}."
 
 
 def overview(lab: Lab, setup: ReaderSetup) -> pd.DataFrame:

@@ -88,8 +88,8 @@ def ranked(lab: Lab, setup: ReaderSetup, split: str, rank: int, readers: list[st
 def summary(case: Case) -> str:
     """Each reader's answer and illogical score, in words."""
     return " ".join(
-        f"{name}: answers {'rightly' if logits.argmax() == case.label else 'wrongly'}, "
-        f"with an illogical score of {attribution.illogical_score(a, case.label):.2f}."
+        f"{name}: the answer is {'right' if logits.argmax() == case.label else 'wrong'}, "
+        f"and the illogical score is {attribution.illogical_score(a, case.label):.2f}."
         for name, (logits, a) in case.explanations.items()
     )
 
@@ -104,7 +104,7 @@ def reading(case: Case) -> str:
     name = ascii_uppercase[j] if case.option is None else ("true", "false")[j]
     push = "opposes the right option" if j == case.label else "supports a wrong option"
     return (
-        f"Read a row as what one paragraph does to each option. Erasing paragraph {i + 1} "
+        f"Each row shows what one paragraph does to each option. Erasing paragraph {i + 1} "
         f"{'raises' if j == case.label else 'lowers'} the logit of {name} by "
         f"{wrong[i, j]:.2f}, so that paragraph {push}."
     )

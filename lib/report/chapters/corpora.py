@@ -68,10 +68,10 @@ def answer(lab: Lab, name: str) -> str:
     if NOT_RUN in list(table["Our build"]):
         return f"**{title(lab, name)}** has not been built."
     slides, whole, used = (table[column].sum() for column in table.columns[1:])
-    beside = f", where the slides have {slides:,}" if slides else ""
+    beside = f", where the slides report {slides:,}" if slides else ""
     if "irrelevant" in steps(lab, name)["train"]:
         beside = f" before the relevance filter{beside}" + " after it" * bool(slides)
-    return f"**{title(lab, name)}** comes to {whole:,} rows{beside}. This profile uses {used:,}."
+    return f"**{title(lab, name)}** has {whole:,} rows{beside}. This profile uses {used:,} rows."
 
 
 def slice_note(lab: Lab, name: str) -> str:

@@ -92,7 +92,7 @@ def agreement(ranked: pd.DataFrame) -> str:
     same, surely = (sum(a.value * b.value > 0 for a, b in some) for some in (gaps, clear))
     text = f"BLEU and the reader agree on the order of {same} of the {len(gaps)} pairs of systems. "
     if not clear:
-        return text + "In no pair do both intervals leave out zero, so that may be chance."
+        return text + "No pair differs clearly on both measures, so this may be chance."
     return text + (
         f"In {len(clear)} of the pairs both measures show a clear difference, and in {surely} of "
         "those they favour the same system."
@@ -113,11 +113,12 @@ def answer(found: Sheets) -> str:
     best = max(rates, key=lambda name: rates[name].value)
     above = [name for name, rate in rates.items() if (rate - floor).low > 0]
     return (
-        f"The highest rate of any system is {best}'s: it fools the reader on "
-        f"**{rates[best]:.0f}** percent of the questions that the reader otherwise gets right. "
-        f"Distractors taken from other questions do so on {floor:.0f} percent. "
-        f"Measurably above that floor: {', '.join(above) or 'no system'}. "
-        "A distractor that rewords the answer can pass for a wrong one, so these rates may be high."
+        f"The distractors of {best} fool the reader most often: on "
+        f"**{rates[best]:.0f}** percent of the questions that it otherwise gets right. "
+        f"Distractors taken from other questions fool it on {floor:.0f} percent. "
+        f"The rate is measurably higher than that for {', '.join(above) or 'no system'}. "
+        "These rates may be too high, because a distractor that only rewords the right answer "
+        "can be counted as fooling the reader."
     )
 
 
@@ -130,7 +131,7 @@ def signs(table: pd.DataFrame, column: str, below: str, above: str) -> str:
         below: [name for name, x in found.items() if x.high < 0],
     }
     said = " ".join(f"{text}: {', '.join(names)}." for text, names in sides.items() if names)
-    return said or "No difference can be told from zero." * bool(found)
+    return said or "None of the differences is clearly above or below zero." * bool(found)
 
 
 def slice_note(lab: Lab, found: Sheets) -> str:
@@ -140,7 +141,8 @@ def slice_note(lab: Lab, found: Sheets) -> str:
     note = f"Reader: {stage.model.title()}. Questions: {stage.questions.describe()}."
     if (own := found[READERS[0], OWN]) is not None:
         note += (
-            f" It sat {len(own):,}, of which it knows {own['known'].sum():,}; "
-            f"{min(stage.attributed, len(own))} are attributed."
+            f" The reader knows {own['known'].sum():,} of these {len(own):,} questions: it gets "
+            "them right with their original options. Attributions are computed for "
+            f"{min(stage.attributed, len(own))} questions."
         )
     return note

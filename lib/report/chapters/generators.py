@@ -121,9 +121,15 @@ def failed_checks(lab: Lab, rows: Iterable[Row]) -> str:
         if (dev := lab.record(run.perplexity)) and (test := lab.record(run.outputs)):
             checked = True
             for text, failed in (
-                ("No better than the unigram model", not dev.summary["beats_unigram"]),
-                ("No worse with the wrong article", not dev.summary["uses_article"]),
-                ("The same first distractor for half the questions", test.summary["flagged"]),
+                (
+                    "These predict no better than the unigram model",
+                    not dev.summary["beats_unigram"],
+                ),
+                ("These do no worse when given the wrong article", not dev.summary["uses_article"]),
+                (
+                    "These repeat one first distractor for half the questions",
+                    test.summary["flagged"],
+                ),
             ):
                 if failed:
                     failures.setdefault(text, []).append(row.system)
@@ -140,8 +146,8 @@ def copying(table: pd.DataFrame) -> str:
     better, worse = (sum(((x - copy) * sign).low > 0 for x in bleus.values()) for sign in (1, -1))
     return (
         f"Copying the right answer, which makes no distractor at all, has a mean BLEU of "
-        f"{copy:.1f}. It measurably beats {worse} of {len(bleus)} generators, and loses to "
-        f"{better or 'none'}."
+        f"{copy:.1f}. That is measurably higher than {worse} of the {len(bleus)} generators, and "
+        f"measurably lower than {better or 'none'} of them."
     )
 
 
@@ -153,7 +159,7 @@ def floor(lab: Lab) -> str:
         return ""
     return (
         f"A rule with no model, which takes the ends of the sentences closest to the question, has "
-        f"a mean BLEU of {ours:.1f}. HMD-Net minus that rule is {lead:+.1f}."
+        f"a mean BLEU of {ours:.1f}. HMD-Net's score minus the rule's is {lead:+.1f}."
     )
 
 
@@ -165,7 +171,7 @@ def last_two_tokens(lab: Lab) -> str:
     return (
         f"Starting the decoders from the question's last two tokens cost the authors {theirs:.1f} "
         "points of the first distractor's mean BLEU, far more than any other change."
-    ) + (f" It costs us {ours:.1f}." if ours else "")
+    ) + (f" Our model loses {ours:.1f}; a negative loss is a gain." if ours else "")
 
 
 def noise(lab: Lab) -> str:
@@ -176,12 +182,13 @@ def noise(lab: Lab) -> str:
     ]
     if (spread := generator_scores.spread(lab, MEAN_BLEU)) is None:
         return (
-            "Fewer than two seeds of HMD-Net have been run, so these intervals cover passages "
-            "only, and no claim can be supported. Set `seeds` to two or more."
+            "Fewer than two seeds of HMD-Net have been run, so these intervals allow only for the "
+            "choice of passages, and no claim can be supported. Set `seeds` to two or more."
         )
     return (
         f"HMD-Net's {len(values)} seeds have mean BLEUs of {', '.join(f'{x:.2f}' for x in values)}."
-        f" By that alone, two single runs must differ by {1.96 * 2**0.5 * spread:.2f} to count."
+        " Given the noise between seeds alone, two single runs must differ by "
+        f"{1.96 * 2**0.5 * spread:.2f} before the difference means anything."
     )
 
 
@@ -194,7 +201,7 @@ def setting(lab: Lab) -> str:
         f"{setup.beam}."
     )
     if not any(setup.overrides.get(system) for system in setup.systems):
-        text += " The other LSTM systems get the same."
+        text += " The other LSTM systems have the same settings."
     text += stand_in(lab)
     if T5 in setup.systems:
         text += (
@@ -221,7 +228,10 @@ def precisions(lab: Lab, rows: Iterable[Row]) -> str:
     if len(names) < 2:
         return ""
     groups = "; ".join(f"{', '.join(some)} in {precision}" for precision, some in names.items())
-    return f"The systems differ in precision too, which no interval covers: {groups}."
+    return (
+        "The systems were also trained at different floating-point precisions, which the intervals "
+        f"don't allow for: {groups}."
+    )
 
 
 def designs(lab: Lab) -> str:
@@ -229,6 +239,9 @@ def designs(lab: Lab) -> str:
     slides, released, *_ = variants()
     if (gap := generator_scores.lead(lab, slides, released)) is None:
         return "Both designs must be run before they can be compared."
-    ahead = "the slides' is ahead" if gap.low > 0 else "the released one is ahead"
+    ahead = "the slides' design is ahead" if gap.low > 0 else "the released design is ahead"
     reading = "these runs can't tell them apart" if gap.low <= 0 <= gap.high else ahead
-    return f"In mean BLEU, the slides' design minus the released one is {gap:+.2f}: {reading}."
+    return (
+        f"The mean BLEU of the slides' design minus that of the released one is {gap:+.2f}, "
+        f"so {reading}."
+    )

@@ -58,11 +58,12 @@ def _tempting(results: pd.DataFrame) -> Iterator[tuple[str, bool]]:
         text = (
             f"In {dataset}, the writers marked the span that each tempting wrong option came from. "
             f"The sentence that pulls {reader} most towards that option lies in that span for "
-            f"**{at.at[(TEMPTING, ''), 'value']:.0f}%** of the questions. Chance is "
-            f"{rule[CHANCE]:.0f}%, and an option with no support gets "
-            f"{at.at[(UNSUPPORTED, ''), 'value']:.0f}%. Counting the words shared with question "
-            f"and option finds the span for {both:.0f}%, and with the option alone for "
-            f"{alone:.0f}%. "
+            f"**{at.at[(TEMPTING, ''), 'value']:.0f}%** of the questions. A sentence picked at "
+            f"random lies there for {rule[CHANCE]:.0f}%. For an option with no support in the "
+            f"text, the reader's top sentence does for {at.at[(UNSUPPORTED, ''), 'value']:.0f}%. "
+            "Simply picking the sentence that shares most words with the question and the option "
+            f"finds the span for {both:.0f}%, or for {alone:.0f}% if only the option's words "
+            "are counted. "
         )
         doubt = "does not beat word overlap, and may only be following the shared words"
         yield f"{text}So the reader {'beats word overlap' if survives else doubt}.", survives

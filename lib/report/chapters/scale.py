@@ -67,10 +67,10 @@ def slice_note(lab: Lab, use: str, setups: list[ReaderSetup] | None = None) -> s
             "attribute": plans.attributions(setup, "baseline", seed, "test"),
         }[use]
         record, where = lab.record(stage), "train" if use == "train" else split
-        size = f" ({record.summary['samples']:,} in {where})" if record else ""
+        size = f" ({record.summary['samples']:,} from the {where} set)" if record else ""
         notes.append(f"{dataset(setup)}, {getattr(setup, use).describe()}{size}")
-    done = {"train": "Trained on", "score": "Scored on", "attribute": "Attributed on"}[use]
-    return f"{done}: {'; '.join(dict.fromkeys(notes))}."
+    done = {"train": "trained on", "score": "scored", "attribute": "with attributions"}[use]
+    return f"Samples {done}: {'; '.join(dict.fromkeys(notes))}."
 
 
 def settings(profile: Profile) -> pd.DataFrame:
