@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from lib import cli, profiles
-from lib.experiments import distractor_plans, plans, prompted_plans
+from lib.experiments import distractor_plans, exam_plan, plans, prompted_plans
 from lib.stages.job import Job
 
 # A reader that trains in six steps, the last of each epoch on one question.
@@ -44,6 +44,12 @@ def prompted():
     stages = [*prompted_plans.evidence(profile), *prompted_plans.flaws(profile)]
     stages = [stage for stage in stages if not stage.inputs()]
     return [*stages, prompted_plans.reversed_scores(stages[-1].model, stages[-1].questions)]
+
+
+def judged_exam(**changes):
+    """Distractors by erasure for two questions, the judges on them, and where HMD-Net looks."""
+    judged = exam_plan.judgements(profiles.load("smoke", exam_questions=2))[exam_plan.ERASURE]
+    return [judged, distractor_plans.inspection(distractors(**changes))]
 
 
 def assert_same(first, second):

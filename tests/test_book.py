@@ -100,7 +100,7 @@ def test_a_page_leads_to_its_notebook_and_to_all_the_source(built):
     for name, page in pages.items():
         assert f'href="{name}.ipynb" download' in page and "THEBE_JS_URL" not in page
         assert json.loads((site / f"notebooks/{name}.ipynb").read_bytes())["cells"]
-        assert "Install the project" in page or name in ("overview", "playground", "speed")
+        assert "Install the project" in page or name == "playground"
     files = zipfile.ZipFile(site / sources.ARCHIVE).namelist()
     assert {"mcqbook/Makefile", "mcqbook/lib/losses.py", "mcqbook/.ci/wheel.py"} <= set(files)
     assert not [name for name in files if "__pycache__" in name or "/runs/" in name]
@@ -214,6 +214,23 @@ def test_the_command_to_reproduce_a_chapter_makes_the_same_experiment(shown):
     second = run_chapter("retraining", "page.compute", **parameters)
     assert (second["stages"], second["bins"]) == (first["stages"], 7)
     assert first["stages"] != run_chapter("retraining", "page.compute", profile="smoke")["stages"]
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in NOTEBOOKS if path.stem != "playground"], ids=lambda path: path.stem
+)
+def test_the_command_that_a_page_prints_runs(path, built, shown, monkeypatch):
+    """With the book's records at hand: `fresh` would train every model again for each page."""
+    monkeypatch.setenv("MCQBOOK_RUNS", str(built[0].store.local))
+    text = html.unescape(re.sub("<[^>]*>", "", built[1][path.stem]))
+    (command,) = re.findall("^papermill (.*) -p mode fresh$", text, re.MULTILINE)
+    notebook, _, *words = shlex.split(command)
+    assert ROOT / notebook == path and set(words[::3]) == {"-p"}
+    parameters = dict(zip(words[1::3], words[2::3], strict=True))
+    assert parameters.keys() <= papermill.inspect_notebook(str(path)).keys()
+    variables = run_chapter(path.stem, "page.reproduce", **parameters)
+    assert variables["page"].command() == f"papermill {command}"
+    assert shown and 'class="not-run"' not in "".join(shown)
 
 
 def test_your_own_idea_takes_under_forty_lines_and_gets_its_own_rows(built):

@@ -32,7 +32,7 @@ def values(folder):
         stages += support.distractors(system, **steady)
     model, outputs, test = stages[1].model, stages[-2], plans.slice_of(support.row(), "test")
     stages.append(Exam(source=outputs, corpus=outputs.corpus, model=model, questions=test))
-    stages += support.prompted()
+    stages += [*support.prompted(), *support.judged_exam(dropout_rate=0)]
     store, found = Store(folder, None, Runtime(device="cpu")), {}
     store.run(stages)
     for stage in with_inputs(stages):

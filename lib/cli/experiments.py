@@ -52,7 +52,9 @@ def run(
     if not is_main():
         return
     if not remaining:
-        print("Nothing is missing.")
+        empty = [name for name in experiments or [] if not lab.stages(name)]
+        absent = f"The {lab.profile.name} profile has no runs for {', '.join(empty)}. Try long."
+        print(absent if empty else "Nothing is missing.")
         return
     stopped = "Stopped at the time limit; the same command goes on from here. What remains:"
     print("Not run:" if lab.mode == "read" else stopped)

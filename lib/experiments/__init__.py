@@ -1,4 +1,4 @@
-"""The experiments by name. Each is a chapter, and a function from a profile to its stages."""
+"""The experiments by name. Each is a function from a profile to its stages."""
 
 from collections.abc import Callable, Iterable
 

@@ -64,7 +64,7 @@ def _pairs(lab: Records, *pairs: tuple[str, str]) -> list[Check]:
 def _earlier(lab: Records, variant: Variant, whose: str) -> list[Check]:
     ours = Row("HMD-Net", variant=variant)
     leads = [_lead(lab, f"Lead over {name}", ours, Row(name)) for name in EARLIER]
-    return [_mean(f"{whose} average lead over the four (mean BLEU)", leads), *leads]
+    return [_mean(f"{whose} average lead over the four earlier systems (mean BLEU)", leads), *leads]
 
 
 def h1(lab: Records, variant: Variant | None = None) -> Claim:
@@ -117,13 +117,13 @@ def h5(lab: Records) -> Claim:
     checks = (
         Check(text, -selected + 100 if selected else None, paper, above=half),
         Check(
-            "The same for each decoder's best, with no Jaccard selection",
+            "The same for each decoder's best output, with no selection for variety",
             -unselected + 100 if unselected else None,
             role="control",
             above=half,
         ),
         Check(
-            "That, minus the same for one decoder's top three",
+            "How much more those differ than a single decoder's three best outputs (points)",
             generator_scores.lead(lab, Row("EHMD+DHSA"), HMD_NET, UNSELECTED),
             role="aside",
         ),

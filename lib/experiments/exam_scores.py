@@ -75,9 +75,10 @@ def exam(lab: Records) -> Iterator[Result]:
 
 def bleu(lab: Records, source: str) -> Estimate | None:
     """A source's mean BLEU on the exam's questions alone, which `sheets` has too."""
-    stage, own = exam_plan.metrics(lab.profile).get(source), READERS[0]
-    asked = stage and lab.table(exam_plan.sittings(lab.profile)[own, OWN], "questions")
-    if stage is None or asked is None or (table := lab.table(stage, "positions")) is None:
+    if (stage := exam_plan.metrics(lab.profile).get(source)) is None:
+        return None
+    asked = lab.table(exam_plan.sittings(lab.profile)[READERS[0], OWN], "questions")
+    if asked is None or (table := lab.table(stage, "positions")) is None:
         return None
     table = table[table["selection"] == "jaccard"].set_index("id")
     weight = weights(asked["passage"])

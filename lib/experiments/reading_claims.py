@@ -75,7 +75,7 @@ def j1(lab: Records) -> Claim:
     checks = (
         Check("Mean gain from retraining (points)", average(gains), paper),
         Check(
-            "Gain over a random paragraph, where that was run (points)",
+            "Gain over erasing a random paragraph instead, where that was run (points)",
             over_random,
             role="aside",
             matters=(paper or 0) / 2,
@@ -135,19 +135,19 @@ def j3(lab: Records, bins: int = 20) -> Claim:
     )
     checks = (
         Check(
-            "How steadily test accuracy falls, from 0 to 1 (−Spearman)",
+            "How steadily test accuracy falls as the illogical score rises (1 is perfectly steady)",
             _pooled(test),
             matters=FALL,
             digits=2,
         ),
         Check(
-            "The same on test, minus on as many training samples",
+            "How much steadier the fall is on test questions than on as many training ones",
             average(_steeper_on_test(lab, row, bins) for row in rows),
             matters=CORRELATION,
             digits=2,
         ),
         Check(
-            "The same with the gold label, minus with a random one",
+            "How much steadier the fall is with the true answer key than with a random one",
             _pooled(map(_minus, test, random)),
             role="control",
             matters=FALL / 2,
@@ -178,7 +178,7 @@ def j4(lab: Records) -> Claim:
                 digits=0,
             ),
             Check(
-                f"Fall in the centred illogical share, {name} (points)",
+                f"Fall in the illogical share of the centred attributions, {name} (points)",
                 fall,
                 None,
                 "control",
@@ -202,13 +202,25 @@ def j5(lab: Records) -> Claim:
     low = gain("as in the paper", LOW)
     checks = (
         Check(
-            "Gain on the most illogical 30% of questions, minus on the least (points)",
+            "Extra gain on the most illogical 30% of questions, over the least (points)",
             paper,
             matters=2,
         ),
         Check("Loss on the least illogical 30% (points)", -low if low else None, matters=1),
-        Check("High minus low, binned by another seed (points)", crossed, None, "control", 2),
-        Check("High minus low, with only a new seed (points)", reseeded, None, "aside", 2),
+        Check(
+            "That extra gain, when another seed's baseline sorts the questions (points)",
+            crossed,
+            None,
+            "control",
+            2,
+        ),
+        Check(
+            "That extra gain, from a new seed alone with no retraining (points)",
+            reseeded,
+            None,
+            "aside",
+            2,
+        ),
     )
     return _claim(lab, "J5", plans.judged_rows(lab.profile), *checks)
 
@@ -238,7 +250,7 @@ def j7(lab: Records) -> Claim:
     weakest = (_by_strength(lab, rows) or rows)[0]
     excess = illogical.negation_excess(illogical.baselines(lab, weakest, "test"))
     check = Check(
-        "Rise in the illogical score with such words, among passages of similar length (%)",
+        "Rise in the illogical score with a negation or contrast, at equal passage length (%)",
         excess,
         matters=10,
         digits=0,
@@ -265,11 +277,16 @@ def j8(lab: Records, bins: int = 20) -> Claim:
         Check(
             "Strong reader's gain minus the weak one's (points)", gain, strong - weak, above=-0.75
         ),
-        Check("The same for the fall on train (−Spearman)", fall, matters=CORRELATION, digits=2),
+        Check(
+            "How much more steadily the strong reader's accuracy falls, on training questions",
+            fall,
+            matters=CORRELATION,
+            digits=2,
+        ),
     )
     asides = (
         Check(
-            f"The largest prompted reader's fall minus the smallest's, {data.title(name)} test",
+            f"The same for the largest prompted reader against the smallest, on {data.title(name)}",
             strong_readers.steeper(lab, name, bins),
             role="aside",
             matters=CORRELATION,

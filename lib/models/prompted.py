@@ -133,7 +133,7 @@ class PromptedReader(nn.Module):
             ids, mask = self.pad(sequences)
             first = [self.model.generation_config.decoder_start_token_id, *start]
             more["decoder_input_ids"] = send([first] * len(prompts), ids.device)
-        with float32_inference(ids.device, self.tf32), torch.random.fork_rng():
+        with float32_inference(ids.device, self.tf32), torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             written = self.model.generate(ids, attention_mask=mask, **more).tolist()
         replies, begun = [], self.tokenizer.decode(start, skip_special_tokens=True)

@@ -145,7 +145,7 @@ def work(kind: str, settings: Settings) -> Work:
         return _prompting(kind, settings)
     if kind in ("erased", "validity"):
         count = min(len(_samples(settings["questions"])), _questions(settings["corpus"], "test"))
-        name = settings.get("judge", settings.get("model"))["model"]
+        name = settings["model" if kind == "erased" else "judge"]["model"]
         tokens = count * (7000 if kind == "erased" else 600)  # as a prompted reader reads them
         return Work(("attributions", "prompted"), tokens, weights(name) / (1 + ("t5" in name)))
     if kind in ("reader", "scores", "attributions", "exam"):

@@ -23,9 +23,10 @@ class Rule(Config):
 
     def describe(self) -> str:
         """The rule in words."""
-        size = f"{self.size:,}" + " each" * (len(self.levels) > 1) if self.size else "all"
-        levels = f" of {' and '.join(self.levels)}" if self.levels else ""
-        return size + levels + (f" that fit {self.fits} tokens" if self.fits else "")
+        size = f"{self.size:,}" if self.size else "all"
+        each = "each of the levels" if len(self.levels) > 1 else "the level"
+        levels = f" from {each} {' and '.join(self.levels)}" if self.levels else ""
+        return size + levels + (f" of at most {self.fits} tokens" if self.fits else "")
 
 
 class Slice(Config):

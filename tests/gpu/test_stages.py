@@ -50,6 +50,7 @@ CASES = {
     "HMD-Net": lambda: generated("HMD-Net", optimiser="adagrad", share_articles=False),
     **{name: lambda n=name: generated(n) for name in ("HMD-Net+LF", "HMD-Net+BERT", "T5")},
     "the exam": lambda: [exam()],
+    "the judged exam": lambda: support.judged_exam(**GENERATOR),
     "prompted readers": support.prompted,
 }
 

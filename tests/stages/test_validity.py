@@ -21,6 +21,7 @@ from lib.stages.exam import pose
 from lib.stages.reading import TrainReader
 from lib.stages.stage import Output
 from lib.stages.validity import blind_order, right, wrong
+from tests.support import mcqbook
 
 
 def test_a_copy_or_either_judge_makes_an_option_right():
@@ -84,3 +85,8 @@ def test_rewording_the_answer_earns_nothing(monkeypatch):
 def test_no_model_judges_its_own_distractors():
     with pytest.raises(UserError, match="can't judge its own"):
         profiles.load("long", exam_writer="google/flan-t5-large")
+
+
+def test_a_profile_without_judges_says_so(capsys):
+    assert mcqbook("run", "validity", "--profile", "cpu") == 0
+    assert "The cpu profile has no runs for validity" in capsys.readouterr().out

@@ -1,6 +1,6 @@
 """What the generators write for the bundled sample, side by side."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from html import escape
 
 import pandas as pd
@@ -14,7 +14,7 @@ from lib.experiments.lab import Lab
 from lib.profiles.distractors import ERASURE
 from lib.report import tables
 from lib.report.chapters.exam import name_of
-from lib.report.page import Chapter
+from lib.stages.stage import Stage
 
 SHOWN = 3
 COLUMNS = "System", "First", "Second", "Third"
@@ -31,6 +31,7 @@ def questions() -> list[Question]:
 def written(lab: Lab, rows: Iterable[Row]) -> dict[str, dict[str, list[str]]]:
     """By row and question, the distractors of those systems that have written any."""
     found = {}
+    stages: list[Stage]
     for row in rows:
         if row.system == ERASURE:
             stages, column = [*exam_plan.examples(lab.profile)], "texts"
@@ -44,20 +45,22 @@ def written(lab: Lab, rows: Iterable[Row]) -> dict[str, dict[str, list[str]]]:
     return found
 
 
-def show(page: Chapter, rows: Iterable[Row]) -> None:
-    """A table for each question. A profile that keeps no examples shows those of `long`."""
-    own = page.lab.profile.distractors.examples
-    lab = page.lab if own else Lab.open("long", "read")
-    texts = written(lab, [row if own else row._replace(corpus=None) for row in rows])
+def side_by_side(lab: Lab, rows: Iterable[Row]) -> Iterator[tuple[str, str]]:
+    """Each question's table as HTML, and its caption. A profile that keeps no examples shows
+    those of `long`."""
+    if not (own := lab.profile.distractors.examples):
+        lab, rows = Lab.open("long", "read"), [row._replace(corpus=None) for row in rows]
+    texts = written(lab, rows)
+    caption = (
+        f"The three distractors of each system that has been run in the {lab.profile.name} "
+        "profile, with its first seed."
+    ) + " The scores on this page are those of another profile's models." * (not own)
     for question in questions() if texts else []:
         wrong = [text for j, text in enumerate(question.options) if j not in question.correct]
         lines = [["The sample's own", *wrong]]
         lines += [[name, *map(detokenise, by_id[question.id])] for name, by_id in texts.items()]
-        page.html(
-            f'<p class="passage">{escape(" ".join(question.paragraphs))}</p>'
+        asked = (
+            f"<p>{escape(' '.join(question.paragraphs))}</p>"
             f"<p><b>{escape(question.text)}</b> Answer: {escape(question.answer)}</p>"
-            + tables.html(pd.DataFrame(lines, columns=COLUMNS)),
-            f"The three distractors of each system that has been run in the {lab.profile.name} "
-            "profile, with its first seed." + " Those are not the models scored above." * (not own),
-            ours=False,
         )
+        yield asked + tables.html(pd.DataFrame(lines, columns=COLUMNS)), caption
