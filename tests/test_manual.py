@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from lib import data
@@ -36,3 +37,13 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
         (path := tmp_path / f"example_{n}.py").write_text(block, encoding="utf-8")
         exec(compile(block, str(path), "exec"), variables)  # from a file, so it has a source
     assert variables.keys() - {"__builtins__"}
+
+
+def test_the_count_of_usable_distractors_is_that_of_the_labels():
+    labels = pd.read_csv(ROOT / "book/usable.csv")
+    usable = (labels["usable (model-labelled)"] == "yes").sum()
+    manual, readme = (
+        (ROOT / name).read_text(encoding="utf-8") for name in ("book/manual/tools.md", "README.md")
+    )
+    assert f"{usable} of the {len(labels)}" in manual and f"{usable} of {len(labels)}" in readme
+    assert f"All {(labels['distractors'] == 3).sum()} got three" in manual
