@@ -2,6 +2,7 @@
 
 import html
 import json
+import linecache
 import os
 import re
 import shlex
@@ -50,7 +51,9 @@ def run_cells(texts, until=None, **parameters):
     for n, source in enumerate(texts):
         if until and until in source:
             break
-        exec(source, variables)
+        file = f"<cell {hash(source)}>"  # as in a kernel, a cell's functions have source
+        linecache.cache[file] = len(source), None, f"{source}\n".splitlines(True), file
+        exec(compile(source, file, "exec"), variables)
         variables.update(parameters if n == 0 else {})
     return variables
 
@@ -157,9 +160,10 @@ def test_a_notebook_shows_its_experiment_and_makes_the_commands_keys(name, shown
         "page.results",
     ]
     assert sorted(order, key=visible.index) == order
+    flags = {"exam_judged": True} if name == "validity" else {}  # as the manual tells users
     for profile in profiles.NAMES:
         variables = run_chapter(name, "page.compute", profile=profile)
-        planned = experiments.plan(profiles.load(profile), [name])
+        planned = experiments.plan(profiles.load(profile, **flags), [name])
         assert {stage.key for stage in variables["stages"]} == {stage.key for stage in planned}
     assert not runs.exists(), "nothing is computed before the cell that says so"
 

@@ -34,6 +34,13 @@ GOLDEN = [
     "marks-a36a26d7fef13666",
     "flaws-6fdedb51e609b4ba",
     "scores-f344488d5105930b",
+    "corpus-29f5ff0f01e85bb3",
+    "erased-d13063dcaf5aaaa8",
+    "generator-5f4006ba675de9a2",
+    "distractors-bc4e9ce4108cd8ba",
+    "validity-65f5d7822349565e",
+    "generator-4808065864e24c21",
+    "inspection-374583ff9b0bfbd4",
 ]
 
 # Two values for each setting of a row that decides a retrained reader's scores.
@@ -90,7 +97,11 @@ def one_of_each_kind():
     long = profiles.load("long")
     marks, flaws = next(prompted_plans.evidence(long)), prompted_plans.flaws(long)[0]
     prompted = prompted_plans.reversed_scores(flaws.model, flaws.questions)
-    return experiments.with_inputs([*stages, exam, marks, flaws, prompted])
+    planned = experiments.plan(long)
+    first = [
+        next(x for x in planned if x.name == name) for name in ("erased", "validity", "inspection")
+    ]
+    return experiments.with_inputs([*stages, exam, marks, flaws, prompted, *first])
 
 
 def test_golden_keys():

@@ -108,4 +108,7 @@ def standing(lab: Records) -> dict[str, dict[str, Estimate | None]]:
 def validity(lab: Records) -> Iterator[Result]:
     """For each source: whether its options are wrong, fool the baseline, or betray the answer."""
     for source, row in standing(lab).items():
-        yield from (Result(name, x, system=source, split="test") for name, x in row.items())
+        for name, x in row.items():
+            # A source that wrote no option has no share of right ones, though it was judged.
+            if x is not None or row[WRONG] is None or name in (FOOLED, BLEU):
+                yield Result(name, x, system=source, split="test")

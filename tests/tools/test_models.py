@@ -74,7 +74,8 @@ def test_both_methods_run_on_a_file_and_an_edit_gives_new_records(tmp_path):
     assert all(file.name in models.about(record) for record in models.local())
 
     data.write(file, [replace(questions[0], text="Why?"), *questions[1:]])
-    assert not any(row["done"] for row in Lab.open("smoke", "read", changes).status(*chapters))
+    after = Lab.open("smoke", "read", changes).status(*chapters)
+    assert [row["stage"] for row in after if row["done"]] == ["corpus"], "only the bundled sample's"
 
 
 def test_a_new_reader_fills_every_blank_and_an_older_one_is_still_found(trained):

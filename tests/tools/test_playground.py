@@ -60,7 +60,7 @@ def test_the_pager_goes_down_the_baselines_scores(lab):
     panel, scores = browsing.Pager(lab), []
     panel.back.click()
     for _ in data.load("sample", "test"):
-        scores.append(float(re.search(r"Baseline: .*? of (\d+\.\d+)", panel.output.value)[1]))
+        scores.append(float(re.search(r"Baseline: .*? score is (\d+\.\d+)", panel.output.value)[1]))
         assert "Retrained: " in panel.output.value
         panel.forward.click()
     assert scores == sorted(scores, reverse=True) and scores[0] > scores[-1]
