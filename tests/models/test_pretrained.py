@@ -177,8 +177,10 @@ def test_safetensors_in_shards_load(tmp_path):
     model.save_pretrained(tmp_path / "shards", max_shard_size="20KB")
     tokenizer.save_pretrained(tmp_path / "shards")
     assert not (tmp_path / "shards/model.safetensors").exists()
-    scores = [Reader.load(tmp_path / name).score([QUESTION]) for name in ("whole", "shards")]
-    np.testing.assert_array_equal(*scores)
+    readers = [Reader.load(tmp_path / name) for name in ("whole", "shards")]
+    torch.testing.assert_close(*(one.model.state_dict() for one in readers), rtol=0, atol=0)
+    # On some processors, equal weights from different files round the last bit differently.
+    np.testing.assert_allclose(*(one.score([QUESTION]) for one in readers), rtol=1e-6)
 
 
 def test_no_kernel_is_fetched_from_the_hub(tmp_path):
