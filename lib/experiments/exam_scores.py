@@ -68,9 +68,10 @@ def exam(lab: Records) -> Iterator[Result]:
             )
         if source != OTHER and (other := marks[reader, OTHER]) is not None:
             excess = mean_where(sheet, sheet["support"] - other["support"])
-            yield replace(
-                result, quantity=f"{reader} reader's support", estimate=excess, versus=OTHER
-            )
+            if excess is not None:  # a source with no valid option has no support to average
+                yield replace(
+                    result, quantity=f"{reader} reader's support", estimate=excess, versus=OTHER
+                )
 
 
 def bleu(lab: Records, source: str) -> Estimate | None:
