@@ -35,7 +35,7 @@ GOLDEN = [
     "flaws-6fdedb51e609b4ba",
     "scores-f344488d5105930b",
     "corpus-29f5ff0f01e85bb3",
-    "erased-d13063dcaf5aaaa8",
+    "erased-bfdbab88a3ed772c",
     "generator-5f4006ba675de9a2",
     "distractors-bc4e9ce4108cd8ba",
     "validity-65f5d7822349565e",

@@ -114,7 +114,8 @@ class PromptedReader(nn.Module):
         until: str = r"\n",
     ) -> list[list[str]]:
         """What follows `opening` in each prompt's `beam` likeliest replies, up to the pattern
-        `until`. One that doesn't end within `length` tokens is left out.
+        `until`. One that doesn't end within `length` tokens is left out, and so is one that makes
+        another word of the opening's last, as "Button" does of "B".
 
         With a `temperature` the replies are sampled instead, always from the same seed.
         """
@@ -141,7 +142,8 @@ class PromptedReader(nn.Module):
             row = row[ids.shape[1] - len(start) :] if self.causal else row[1:]
             text = self.tokenizer.decode(row, skip_special_tokens=True)[len(begun) :]
             reply, *rest = re.split(until, text.lstrip("\n"), maxsplit=1)
-            replies.append(reply.rstrip() if rest or np.isin(row, stops).any() else "")
+            ended, joined = rest or np.isin(row, stops).any(), re.match(r"\w\w", begun[-1:] + text)
+            replies.append(reply.rstrip() if ended and not (begun and joined) else "")
         return [[*filter(None, replies[n : n + beam])] for n in range(0, len(replies), beam)]
 
     def next_token(self, sequences: Sequence[Ids], bias: Tensor | None = None) -> Tensor:

@@ -26,7 +26,7 @@ class Erased(Stage):
     """Up to three distractors for each question, as `mcqbook distract` writes them."""
 
     name: ClassVar = "erased"
-    version: ClassVar = 1
+    version: ClassVar = 2
     needs_local: ClassVar = ("corpus",)
     model: Prompted
     corpus: Corpus

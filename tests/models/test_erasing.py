@@ -165,3 +165,22 @@ def test_replies_follow_the_opening_and_are_those_of_each_prompt_alone(kind):
     assert torch.equal(state, torch.get_rng_state()) and len({*sampled[0]}) > 1
     torch.manual_seed(7)
     assert sampled == reader.write(prompts, 6, "by", 4, temperature=1)
+
+
+@pytest.mark.parametrize("kind", [pretrained.TINY_T5, pretrained.TINY_LLAMA])
+@pytest.mark.parametrize(
+    ("opening", "whole", "replies"),
+    [
+        ("B", "Button for it", []),
+        ("B", "B a button", [" a button"]),
+        ("I", "I'm late", ["'m late"]),
+        ("", "Button", ["Button"]),
+    ],
+)
+def test_a_reply_may_not_lengthen_the_openings_last_word(
+    kind, opening, whole, replies, monkeypatch
+):
+    reader = PromptedReader(kind)
+    prompts, decoded = reader.samples_of(QUESTION), iter([opening, f"{whole}\n"])
+    monkeypatch.setattr(reader.tokenizer, "decode", lambda *_, **__: next(decoded))
+    assert reader.write(prompts, 3, opening) == [replies]
