@@ -135,19 +135,19 @@ def j3(lab: Records, bins: int = 20) -> Claim:
     )
     checks = (
         Check(
-            "How steadily test accuracy falls as the illogical score rises (1 is perfectly steady)",
+            "Correlation of the illogical score with the error rate, over bins of test questions",
             _pooled(test),
             matters=FALL,
             digits=2,
         ),
         Check(
-            "How much steadier the fall is on test questions than on as many training ones",
+            "How much higher that correlation is on test questions than on as many training ones",
             average(_steeper_on_test(lab, row, bins) for row in rows),
             matters=CORRELATION,
             digits=2,
         ),
         Check(
-            "How much steadier the fall is with the true answer key than with a random one",
+            "How much higher that correlation is with the true answer key than with a random one",
             _pooled(map(_minus, test, random)),
             role="control",
             matters=FALL / 2,
@@ -278,7 +278,7 @@ def j8(lab: Records, bins: int = 20) -> Claim:
             "Strong reader's gain minus the weak one's (points)", gain, strong - weak, above=-0.75
         ),
         Check(
-            "How much more steadily the strong reader's accuracy falls, on training questions",
+            "How much more the strong reader's training errors correlate with the illogical score",
             fall,
             matters=CORRELATION,
             digits=2,

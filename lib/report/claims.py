@@ -49,6 +49,12 @@ UNTESTED = {
     "J8": "It needs two encoders, each with and without retraining.",
     "H6": "It takes human raters. We have none, and a model's ratings would not stand in for them.",
 }
+OUTCOMES = {  # of a single check
+    SUPPORTED: "passes",
+    NOT_SUPPORTED: "fails",
+    INCONCLUSIVE: "inconclusive",
+    NOT_TESTED: "not tested",
+}
 SHORTAGES = {
     "passages": "There are too few passages for an interval.",
     "seeds": "One seed is not enough for a verdict, since another may give a different result.",

@@ -25,7 +25,7 @@ from lib import data, experiments, profiles
 from lib.experiments.lab import UNSAVED, Lab
 from lib.experiments.verdicts import NOT_SUPPORTED, NOT_TESTED, Check
 from lib.report import plots, tables
-from lib.report.claims import Claim, rule
+from lib.report.claims import OUTCOMES, Claim, rule
 from lib.stages import forecast
 from lib.stages.corpus import Corpus
 from lib.stages.slices import Slice
@@ -155,10 +155,12 @@ class Chapter:
             absent = "not timed" if check.timed else tables.NOT_RUN
             numbers = {"Ours": ours or absent, "Paper": check.paper, "Detectable": spread}
             why = _small(f"too few {check.shortage}") * bool(check.shortage)
+            counts = check.role != "aside"
+            outcome = _badge(check.verdict, OUTCOMES[check.verdict]) * counts
             rows.append(
-                {"Check": tables.Markup(role + escape(check.text) + _small(rule(check)))}
+                {"Check": tables.Markup(role + escape(check.text) + _small(rule(check)) * counts)}
                 | {name: _number(x, spec) for name, x in numbers.items() if x is not None}
-                | {"Result": tables.Markup(badge(check.verdict, short=True) + why)}
+                | {"Result": tables.Markup(outcome + why)}
             )
         caption = (
             f"The checks behind the verdict on {claim.id}. Each is judged by its 95% interval, "
@@ -170,7 +172,7 @@ class Chapter:
                 " the time."
             )
         if any(check.role == "aside" for check in claim.checks):
-            caption += " A row marked “Aside” doesn't count towards the verdict."
+            caption += " A row marked “Aside” is not judged, and doesn't count towards the verdict."
         if any(check.timed and not check.estimate for check in claim.checks):
             caption += " To measure the missing time, run mcqbook bench with this profile."
         columns = ["Check", "Ours", "Paper", "Detectable", "Result"]
@@ -229,7 +231,7 @@ class Chapter:
         titles = ", ".join(sorted({*map(data.title, names)} - {"sample"}))
         needs = f"reads {titles} ([where to get the data](../book/manual/data.md))"
         return (
-            f"This chapter {needs if titles else 'needs no dataset'}. From scratch it takes "
+            f"The notebook {needs if titles else 'needs no dataset'}. From scratch it takes "
             f"{forecast.duration(seconds)} on one {'GPU' if device == 'cuda' else 'CPU core'}."
         )
 
@@ -291,7 +293,10 @@ def source(*functions: Any) -> None:
 
 def badge(verdict: str, short: bool = False) -> str:
     """A verdict in its colour."""
-    text = verdict.removesuffix(" at this scale") if short else verdict
+    return _badge(verdict, verdict.removesuffix(" at this scale") if short else verdict)
+
+
+def _badge(verdict: str, text: str) -> str:
     return f'<span class="badge-verdict {_tone(verdict)}">{text}</span>'
 
 

@@ -12,13 +12,19 @@ from lib.data import Question
 SUPPORT, OPPOSITION = np.array([240, 150, 70]), np.array([90, 165, 220])
 LEGEND = (
     "Orange cells support an option and blue ones oppose it. "
-    "A frame marks each option's most illogical attribution."
+    "In each column, a frame marks the strongest push the wrong way: for a wrong option, or "
+    "against the right one."
 )
 
 
 def letter(index: int) -> str:
     """An option's name: A, B, …"""
     return ascii_uppercase[index] if index < len(ascii_uppercase) else str(index + 1)
+
+
+def decimals(largest: float) -> int:
+    """How many decimals a picture shows, given the magnitude of its largest attribution."""
+    return 1 if largest >= 3 else 2
 
 
 def attributions(
@@ -34,7 +40,7 @@ def attributions(
     else:
         names, label = ["true", "false"], int(option not in question.correct)
     scale = max(1e-9, *(np.abs(e.attributions).max(initial=0) for e in explanations.values()))
-    digits = 1 if scale >= 3 else 2
+    digits = decimals(scale)
     heads, grid, foot = "", [""] * len(question.paragraphs), ""
     for logits, a in explanations.values():
         worst = None if label is None else attribution.illogical_indexes(a, label)

@@ -24,9 +24,8 @@ class Rule(Config):
     def describe(self) -> str:
         """The rule in words."""
         size = f"{self.size:,}" if self.size else "all"
-        each = "each of the levels" if len(self.levels) > 1 else "the level"
-        levels = f" from {each} {' and '.join(self.levels)}" if self.levels else ""
-        return size + levels + (f" of at most {self.fits} tokens" if self.fits else "")
+        levels = " and ".join(f"{size} at {level} level" for level in self.levels)
+        return (levels or size) + (f" that fit in {self.fits} tokens" if self.fits else "")
 
 
 class Slice(Config):

@@ -1,6 +1,5 @@
 """Single questions and their attributions, and what marks the illogical ones."""
 
-from string import ascii_uppercase
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from lib.errors import UserError
 from lib.experiments import illogical, plans
 from lib.experiments.lab import Lab
 from lib.profiles.readers import ReaderSetup
+from lib.report import pictures
 from lib.report.chapters.accuracy import SYSTEMS, title
 from lib.stages.reading import Attribute
 
@@ -95,18 +95,35 @@ def summary(case: Case) -> str:
 
 
 def reading(case: Case) -> str:
-    """How to read the first reader's most illogical cell."""
-    a = next(iter(case.explanations.values())).attributions
+    """How to read the first reader's most illogical cell, and what it does to the answer."""
+    logits, a = next(iter(case.explanations.values()))
     wrong = attribution.illogical(a, case.label)
     if not wrong.any():
         return "Here every paragraph pushes the right way."
     i, j = np.unravel_index(wrong.argmax(), a.shape)
-    name = ascii_uppercase[j] if case.option is None else ("true", "false")[j]
+    names = (
+        [*map(pictures.letter, range(len(logits)))] if case.option is None else ["true", "false"]
+    )
     push = "opposes the right option" if j == case.label else "supports a wrong option"
+    chosen, instead = logits.argmax(), (logits - a[i]).argmax()
     return (
-        f"Each row shows what one paragraph does to each option. Erasing paragraph {i + 1} "
-        f"{'raises' if j == case.label else 'lowers'} the logit of {name} by "
-        f"{wrong[i, j]:.2f}, so that paragraph {push}."
+        f"Here, erasing paragraph {i + 1} {'raises' if j == case.label else 'lowers'} the score of "
+        f"{names[j]} by {wrong[i, j]:.{pictures.decimals(np.abs(a).max())}f}, so that paragraph "
+        f"{push}. The reader chooses {names[chosen]}, which is "
+        f"{'right' if chosen == case.label else 'wrong'}."
+    ) + f" Without that paragraph it would choose {names[instead]}." * bool(instead != chosen)
+
+
+def change(case: Case) -> str:
+    """What became of the answer between the first reader and the last, if it changed."""
+    before, *_, after = (x.logits.argmax() == case.label for x in case.explanations.values())
+    if before == after:
+        return ""
+    return (
+        "The retrained reader gets this question right, although the baseline did not."
+        if after
+        else "The retrained reader gets this question wrong, although the baseline got it right. "
+        "The penalty asks only for smaller attributions, and those need not give a better answer."
     )
 
 

@@ -9,7 +9,7 @@ from lib.experiments.lab import Lab
 from lib.experiments.verdicts import EXPLAINED, SUPPORTED
 from lib.metrics.intervals import Estimate
 from lib.report import claims
-from lib.report.chapters import cases, generators, prompted
+from lib.report.chapters import cases, prompted
 
 Finding = tuple[str, str]
 """A paragraph of Markdown, and the chapter behind it."""
@@ -68,7 +68,7 @@ def _shrinking(lab: Lab) -> str:
     claim, rows = claims.j4(lab), plans.judged_rows(lab.profile)
     if not claim.checks or not all(check.estimate for check in claim.checks[:3]):
         return ""
-    cut, _, logical = (check.estimate.value for check in claim.checks[:3] if check.estimate)
+    cut, share, logical = (check.estimate.value for check in claim.checks[:3] if check.estimate)
     lead = {
         SUPPORTED: "Retraining does remove illogical attributions",
         EXPLAINED: "Retraining shrinks the illogical attributions, but the sensible ones too",
@@ -77,9 +77,13 @@ def _shrinking(lab: Lab) -> str:
         f"**{lead}.** On {reader_scores.dataset(rows[0])} the illogical score falls by {cut:.0f}%, "
         f"and the support for the right answer and against wrong ones by {logical:.0f}%."
     )
-    return text + " The reader mostly learns to lean less on every paragraph." * (
-        claim.verdict == EXPLAINED
-    )
+    if claim.verdict == EXPLAINED:
+        text += (
+            " The reader mostly learns to lean less on every paragraph: the share of its "
+            f"attributions that is illogical {'falls' if share > 0 else 'rises'} by only "
+            f"{abs(share):.0f} points."
+        )
+    return text
 
 
 def _correlation(lab: Lab) -> str:
@@ -91,9 +95,9 @@ def _correlation(lab: Lab) -> str:
         EXPLAINED: "Illogical questions have more mistakes, but that follows from the definition",
     }.get(claim.verdict, "Whether illogical questions have more mistakes is not settled")
     return (
-        f"**{finding}.** Over bins of questions, the correlation between illogical score and "
-        f"accuracy is {-fall.value:.2f}. With an answer key drawn at random, which knows nothing, "
-        f"it is {(lead - fall).value:.2f}."
+        f"**{finding}.** Over bins of questions, the correlation between the illogical score and "
+        f"the error rate is {fall.value:.2f}. But that score is computed from the answer key, and "
+        f"a key drawn at random gives {(fall - lead).value:.2f}."
     ).replace(" -", " −")
 
 
@@ -113,7 +117,7 @@ def _generators(lab: Lab) -> str:
         )
     if lab.profile.name != "paper":
         text += " Our generators are narrower than theirs, and trained far less."
-    return text + generators.stand_in(lab)
+    return text
 
 
 def _with_interval(estimate: Estimate, spec: str, unit: str = "") -> str:

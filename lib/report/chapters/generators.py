@@ -144,11 +144,11 @@ def copying(table: pd.DataFrame) -> str:
     if copy is None or not bleus:
         return ""
     better, worse = (sum(((x - copy) * sign).low > 0 for x in bleus.values()) for sign in (1, -1))
+    beaten = "all" if worse == len(bleus) > 1 else f"{worse or 'none'} of the"
     return (
         f"Copying the right answer, which makes no distractor at all, has a mean BLEU of "
-        f"{copy:.1f}. That is measurably higher than {worse} of the {len(bleus)} generators, and "
-        f"measurably lower than {better or 'none'} of them."
-    )
+        f"{copy:.1f}. That clearly beats {beaten} {len(bleus)} generators."
+    ) + f" It is clearly behind {better} of them." * bool(better)
 
 
 def floor(lab: Lab) -> str:

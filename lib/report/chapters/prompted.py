@@ -6,20 +6,21 @@ import pandas as pd
 
 from lib.data.evidence import TEMPTING, UNSUPPORTED
 from lib.experiments import prompted_plans
+from lib.experiments.illogical import LABELS
 from lib.experiments.lab import Lab
 from lib.experiments.marked import CHANCE, OVERLAPS
+from lib.experiments.reading_claims import CORRELATION
 from lib.report.chapters.cases import Case, stored
 from lib.stages.reading import Attribute
 
 
 def pending(lab: Lab, experiment: str) -> str:
-    """Which profile a chapter reads, and how much of it has been run."""
-    rows = [row for row in lab.status(experiment) if row["stage"] != "reader"]
+    """Which profile a chapter reads, and whether all of it has been run."""
     text = f"This chapter reads the `{lab.profile.name}` profile."
-    if missing := sum(not row["done"] for row in rows):
+    if not all(row["done"] for row in lab.status(experiment) if row["stage"] != "reader"):
         text += (
-            f" **{missing} of its {len(rows)} stages have not been run yet, and their rows are "
-            f"left out.** `{lab.command(experiment)}` computes them."
+            " **Some of its runs are missing, and their rows are left out.** "
+            f"`{lab.command(experiment)}` computes them."
         )
     return text
 
@@ -27,8 +28,9 @@ def pending(lab: Lab, experiment: str) -> str:
 def named(results: pd.DataFrame) -> pd.DataFrame:
     """The results that exist, with a column `source` for the reader and its method, or the rule."""
     results = results[~results["missing"]]
-    names = (results["encoder"] + ": " + results["system"]).str.removeprefix(": ")
-    return results.assign(source=names.map(lambda name: name[:1].upper() + name[1:]))
+    readers = results["encoder"] + ": " + results["system"]
+    rules = results["system"].str.capitalize()
+    return results.assign(source=readers.where(results["encoder"] != "", rules))
 
 
 def tempting(results: pd.DataFrame) -> str:
@@ -67,6 +69,30 @@ def _tempting(results: pd.DataFrame) -> Iterator[tuple[str, bool]]:
         )
         doubt = "does not beat word overlap, and may only be following the shared words"
         yield f"{text}So the reader {'beats word overlap' if survives else doubt}.", survives
+
+
+def control(results: pd.DataFrame) -> str:
+    """What the random key shows about the prompted readers' correlations."""
+    rows = results[(results["quantity"] == "Spearman") & ~results["missing"]]
+    gold, random = (rows.loc[rows["subset"] == label, "value"].dropna() for label in LABELS)
+    if gold.empty or random.empty:
+        return ""
+    text = (
+        f"The correlation is {gold.mean():.2f} with the real answer key, and {random.mean():.2f} "
+        f"with a random one{', on average over the rows' * (len(gold) > 1)}."
+    ).replace(" -", " −")
+    return text + " So the definition alone can account for the fall." * bool(
+        random.mean() < min(0, gold.mean() + CORRELATION)
+    )
+
+
+def negation(rows: pd.DataFrame) -> str:
+    """Whether any prompted reader is clearly more illogical where a passage has such words."""
+    clear = rows[rows["low"] > 0]
+    if clear.empty:
+        return "No interval lies above zero, so these words are not shown to mislead any reader."
+    names = ", ".join(clear["encoder"] + " on " + clear["dataset"])
+    return f"The score is clearly higher for {names}."
 
 
 def cases(lab: Lab) -> list[Case]:

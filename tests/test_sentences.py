@@ -1,0 +1,49 @@
+"""The generated sentences say what their numbers show."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lib.attribution import Explanation
+from lib.data import Question
+from lib.report.chapters import cases, prompted
+
+QUESTION = Question("q", ("One.", "Two."), "Which?", ("a", "b"), (0,))
+MISLED = Explanation(np.array([1.0, 2.0]), np.array([[-0.5, 4.04], [1.0, 0.0]]))
+SOUND = Explanation(np.array([3.0, 0.0]), np.array([[-0.25, 0.0], [1.0, 0.0]]))
+
+
+def test_a_picture_is_read_with_its_own_decimals_and_the_answer_it_changes():
+    assert cases.reading(cases.Case(QUESTION, {"Baseline": MISLED})) == (
+        "Here, erasing paragraph 1 lowers the score of B by 4.0, so that paragraph supports a "
+        "wrong option. The reader chooses B, which is wrong. Without that paragraph it would "
+        "choose A."
+    )
+    assert cases.reading(cases.Case(QUESTION, {"Baseline": SOUND})) == (
+        "Here, erasing paragraph 1 raises the score of A by 0.25, so that paragraph opposes the "
+        "right option. The reader chooses A, which is right."
+    )
+
+
+def test_an_answer_that_retraining_changes_is_pointed_out():
+    def said(before, after):
+        return cases.change(cases.Case(QUESTION, {"Baseline": before, "Retrained": after}))
+
+    assert "gets this question wrong" in said(SOUND, MISLED)
+    assert "gets this question right" in said(MISLED, SOUND)
+    assert said(SOUND, SOUND) == ""
+
+
+@pytest.mark.parametrize(
+    ("gold", "random", "explained"), [(-0.9, -0.95, True), (-0.9, -0.4, False), (0.3, 0.2, False)]
+)
+def test_the_definition_is_blamed_only_if_a_random_key_falls_as_much(gold, random, explained):
+    results = pd.DataFrame({"subset": ["gold label", "random label"], "value": [gold, random]})
+    text = prompted.control(results.assign(quantity="Spearman", missing=False))
+    assert ("definition alone" in text) == explained
+
+
+def test_negation_is_named_only_where_its_interval_is_above_zero():
+    rows = pd.DataFrame({"encoder": ["small", "big"], "dataset": "DREAM", "low": [-3.0, 2.0]})
+    assert prompted.negation(rows) == "The score is clearly higher for big on DREAM."
+    assert "not shown" in prompted.negation(rows[:1])
