@@ -6,11 +6,13 @@ import os
 import signal
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from lib import cli, profiles
 from lib.experiments import distractor_plans, exam_plan, plans, prompted_plans
+from lib.metrics.intervals import Estimate
 from lib.stages.job import Job
 
 # A reader that trains in six steps, the last of each epoch on one question.
@@ -116,3 +118,7 @@ def mcqbook(*words):
         patch.setattr(sys, "argv", ["mcqbook", *map(str, words)])
         cli.main()
     return end.value.code
+
+
+def between(low, high, seeds=3):
+    return Estimate(np.array([(low + high) / 2, *[low] * 50, *[high] * 50]), frozenset({seeds}))

@@ -57,7 +57,7 @@ def test_a_ratio_is_the_median_of_each_rounds_own():
     assert list(found.loc["train", ["lowest", "ratio", "highest"]]) == [3, 4, 5]
     assert list(found["met"][["train", "attribute", "retrain", "scale_time"]]) == [1, 0, 0, 1]
     assert "Training is **4.0** times" in bench.answer(record)
-    assert bench.answer(record).endswith("We meet 3 of our 6 goals.")
+    assert bench.answer(record).endswith("6 goals that we set ourselves, and we meet 3.")
 
 
 def test_without_captum_the_message_says_how_to_get_it(monkeypatch, runs):

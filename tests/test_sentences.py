@@ -1,12 +1,18 @@
 """The generated sentences say what their numbers show."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from lib.attribution import Explanation
 from lib.data import Question
-from lib.report.chapters import cases, prompted
+from lib.experiments.verdicts import Check
+from lib.report.chapters import accuracy, cases, prompted
+from lib.report.claims import Claim
+from lib.report.page import Chapter
+from tests.support import between
 
 QUESTION = Question("q", ("One.", "Two."), "Which?", ("a", "b"), (0,))
 MISLED = Explanation(np.array([1.0, 2.0]), np.array([[-0.5, 4.04], [1.0, 0.0]]))
@@ -47,3 +53,28 @@ def test_negation_is_named_only_where_its_interval_is_above_zero():
     rows = pd.DataFrame({"encoder": ["small", "big"], "dataset": "DREAM", "low": [-3.0, 2.0]})
     assert prompted.negation(rows) == "The score is clearly higher for big on DREAM."
     assert "not shown" in prompted.negation(rows[:1])
+
+
+def test_a_claim_that_partly_holds_names_the_part():
+    checks = Check("Lead over A", between(-1, 1)), Check("Lead over B", between(1, 2))
+    assert Claim("H1", checks).reason.startswith("Only “Lead over B” passes. The other results")
+
+
+def test_an_aside_is_shown_without_being_judged(monkeypatch):
+    shown = []
+    monkeypatch.setattr("lib.report.page.display", lambda output: shown.append(output.data))
+    checks = Check("Gain", between(-2, -1)), Check("Side effect", between(1, 2), role="aside")
+    Chapter("duma", profile="smoke", mode="read").checks(Claim("J2", checks))
+    assert re.findall('class="badge-verdict [^>]*>([^<]*)', shown[-1]) == ["fails"]
+    assert shown[-1].count("Passes if") == 1
+
+
+@pytest.mark.parametrize(("lead", "words"), [((1, 2), "clearly beats"), ((-1, 2), "no benefit")])
+def test_step_one_is_credited_only_with_a_clear_lead(lead, words):
+    row = {"Data": "DREAM", "Control": "Random paragraph", "Retrained − control": between(*lead)}
+    assert words in accuracy.step_one(pd.DataFrame([row]))
+
+
+def test_a_gain_is_detectable_where_it_is_no_smaller_than_the_runs_can_see():
+    table = pd.DataFrame({"Detectable": [1.0, 3.0, np.nan], "BERT-base gain": 2.0})
+    assert "in 1 of the 2 rows" in accuracy.power(table)

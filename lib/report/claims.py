@@ -49,6 +49,12 @@ UNTESTED = {
     "J8": "It needs two encoders, each with and without retraining.",
     "H6": "It takes human raters. We have none, and a model's ratings would not stand in for them.",
 }
+SIMPLER = {  # what a claim's control shows, if it fails
+    "J3": "accuracy falls about as steadily under a random answer key",
+    "J4": "the logical attributions shrink too, so the illogical share of them changes little",
+    "J5": "much of it goes when another seed's baseline sorts the questions",
+    "H5": "it comes from the rule that selects the three, and not from the decoders",
+}
 OUTCOMES = {  # of a single check
     SUPPORTED: "passes",
     NOT_SUPPORTED: "fails",
@@ -78,10 +84,13 @@ class Claim(verdicts.Claim):
         if self.verdict == SUPPORTED:
             return f"We see the effect{', and it passes the control' * bool(controls)}."
         if self.verdict == EXPLAINED:
-            return "We see the effect, but the control shows that it has a simpler explanation."
+            simpler = SIMPLER.get(self.id, "it has a simpler explanation")
+            return f"We see the effect, but the control shows that {simpler}."
         if self.verdict == NOT_SUPPORTED:
             which = "" if own == {NOT_SUPPORTED} else " in one part of the claim"
-            return f"For these models, an effect large enough to matter is ruled out{which}."
+            return (
+                f"With these models and settings, an effect that would matter is ruled out{which}."
+            )
         if shortage := self.checks[0].shortage:
             return SHORTAGES[shortage]
         if own == {SUPPORTED} and INCONCLUSIVE in controls:
@@ -92,7 +101,9 @@ class Claim(verdicts.Claim):
             return "We see the effect, but its control was not run."
         if INCONCLUSIVE not in own:
             return "Part of the claim holds, and the runs for the rest are missing."
-        part = "Part of the claim holds. The other" if SUPPORTED in own else "The"
+        passed = [f"“{c.text}”" for c in self.checks if (c.role, c.verdict) == ("claim", SUPPORTED)]
+        verb = "passes" if len(passed) == 1 else "pass"
+        part = f"Only {' and '.join(passed)} {verb}. The other" if passed else "The"
         duller = " The control offers a simpler explanation." * (NOT_SUPPORTED in controls)
         return f"{part} results are too noisy to tell a real effect from none.{duller}"
 

@@ -250,7 +250,7 @@ class Chapter:
         if changes := self._changes():
             note += ", with " + escape(", ".join(map("=".join, changes.items())))
         if not self.lab.profile.is_result:
-            note += ". This profile only tests the code, so this is not a result"
+            note += ". A run of this size only tests the code, so it is not a result"
         if incomplete:
             command = self.lab.command(*[self.name] * (self.name in experiments.EXPERIMENTS))
             note += f". To compute what is not run: <code>{escape(command)}</code>"

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from lib.experiments import verdicts
@@ -11,12 +10,8 @@ from lib.experiments.verdicts import (
     Check,
     Claim,
 )
-from lib.metrics.intervals import Estimate
 from lib.report import claims
-
-
-def between(low, high, seeds=3):
-    return Estimate(np.array([(low + high) / 2, *[low] * 50, *[high] * 50]), frozenset({seeds}))
+from tests.support import between
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,17 @@ def headline_gains(lab: Lab) -> str:
     ) * bool(gains)
 
 
+def power(table: pd.DataFrame) -> str:
+    """From the `main_table`: in how many rows a gain like the paper's could have been seen."""
+    rows = table.dropna(subset=["Detectable", "BERT-base gain"])
+    seen = (rows["Detectable"] <= rows["BERT-base gain"]).sum()
+    return (
+        f"These runs could reliably detect the gain that the paper reports for BERT-base in "
+        f"{seen or 'none'} of the {len(rows)} rows. They can still rule that gain out, where our "
+        "own estimate lies far enough below it."
+    ) * bool(len(rows))
+
+
 def _cell(
     lab: Lab, setup: ReaderSetup, system: str, column: Column, fits: int | None = None
 ) -> Any:
@@ -203,6 +214,16 @@ def controls(lab: Lab) -> pd.DataFrame:
                 }
             )
     return pd.DataFrame(rows, dtype=object).map(lambda cell: NOT_RUN if cell is None else cell)
+
+
+def step_one(table: pd.DataFrame) -> str:
+    """From the `controls`: whether the method does better than erasing at random."""
+    rows = table[table["Control"] == SYSTEMS["random"]][["Data", "Retrained − control"]]
+    leads = {name: x for name, x in rows.to_numpy() if isinstance(x, Estimate)}
+    if better := [name for name, x in leads.items() if x.low > 0]:
+        return f"The method clearly beats erasing at random on {', '.join(better)}."
+    text = "The method does not clearly beat erasing at random, so step 1 shows no benefit here."
+    return text * bool(leads)
 
 
 def duma_table(lab: Lab) -> pd.DataFrame:

@@ -71,6 +71,8 @@ def answer(lab: Lab, name: str) -> str:
     beside = f", where the slides report {slides:,}" if slides else ""
     if "irrelevant" in steps(lab, name)["train"]:
         beside = f" before the relevance filter{beside}" + " after it" * bool(slides)
+    elif slides:
+        beside += f", so ours is {whole / slides:.0%} of that size"
     return f"**{title(lab, name)}** has {whole:,} rows{beside}. This profile uses {used:,} rows."
 
 

@@ -116,10 +116,17 @@ def answer(found: Sheets) -> str:
         f"The distractors of {best} fool the reader most often: on "
         f"**{rates[best]:.0f}** percent of the questions that it otherwise gets right. "
         f"Distractors taken from other questions fool it on {floor:.0f} percent. "
-        f"The rate is measurably higher than that for {', '.join(above) or 'no system'}. "
+        f"{above_floor(above)} "
         "These rates may be too high, because a distractor that only rewords the right answer "
         "can be counted as fooling the reader."
     )
+
+
+def above_floor(names: list[str]) -> str:
+    """A sentence that names the systems which do clearly better than unrelated options."""
+    if not names:
+        return "No system fools it clearly more often than that."
+    return f"The systems that fool it clearly more often than that are: {', '.join(names)}."
 
 
 def signs(table: pd.DataFrame, column: str, below: str, above: str) -> str:
@@ -130,7 +137,7 @@ def signs(table: pd.DataFrame, column: str, below: str, above: str) -> str:
         above: [name for name, x in found.items() if x.low > 0],
         below: [name for name, x in found.items() if x.high < 0],
     }
-    said = " ".join(f"{text}: {', '.join(names)}." for text, names in sides.items() if names)
+    said = " ".join(f"{text}: “{'”, “'.join(names)}”." for text, names in sides.items() if names)
     return said or "None of the differences is clearly above or below zero." * bool(found)
 
 

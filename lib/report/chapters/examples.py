@@ -40,9 +40,12 @@ def written(lab: Lab, rows: Iterable[Row]) -> dict[str, dict[str, list[str]]]:
             stages, column = [*map(distractor_plans.examples, runs[:1])], "jaccard"
         for table in (lab.table(stage, "questions") for stage in stages):
             if table is not None:
-                name = name_of(row.system) + f", {row.variant}" * bool(row.variant)
-                found[name] = table.set_index("id")[column].map(list).to_dict()
+                found[_name(row)] = table.set_index("id")[column].map(list).to_dict()
     return found
+
+
+def _name(row: Row) -> str:
+    return name_of(row.system) + f", {row.variant}" * bool(row.variant)
 
 
 def side_by_side(lab: Lab, rows: Iterable[Row]) -> Iterator[tuple[str, str]]:
@@ -50,11 +53,19 @@ def side_by_side(lab: Lab, rows: Iterable[Row]) -> Iterator[tuple[str, str]]:
     those of `long`."""
     if not (own := lab.profile.distractors.examples):
         lab, rows = Lab.open("long", "read"), [row._replace(corpus=None) for row in rows]
-    texts = written(lab, rows)
+    texts = written(lab, rows := list(rows))
     caption = (
-        f"The three distractors of each system that has been run in the {lab.profile.name} "
-        "profile, with its first seed."
-    ) + " The scores on this page are those of another profile's models." * (not own)
+        f"Each system's three distractors, from its first seed in the {lab.profile.name} profile."
+    )
+    if not own:
+        caption += (
+            " These models learnt from all of RACE DG, and are not the ones that this page scores."
+        )
+    writers = [
+        row for row in rows if row.system == ERASURE or generator_scores.is_trained(lab, row)
+    ]
+    if missing := [name for name in map(_name, writers) if name not in texts]:
+        caption += f" Not yet run in that profile: {'; '.join(missing)}."
     for question in questions() if texts else []:
         wrong = [text for j, text in enumerate(question.options) if j not in question.correct]
         lines = [["The sample's own", *wrong]]
@@ -64,3 +75,4 @@ def side_by_side(lab: Lab, rows: Iterable[Row]) -> Iterator[tuple[str, str]]:
             f"<p><b>{escape(question.text)}</b> Answer: {escape(question.answer)}</p>"
         )
         yield asked + tables.html(pd.DataFrame(lines, columns=COLUMNS)), caption
+        caption = ""  # the first table's serves for all

@@ -61,6 +61,8 @@ def _retraining(lab: Lab) -> str:
     if lab.profile.name != "paper":
         short = ", and it was trained on short passages only" * any(r.train.fits for r in rows)
         text += f" Our reader is `{min(ours)}`{short}, so this can't refute the paper."
+        if untuned := [reader_scores.dataset(row) for row in rows if not row.alphas]:
+            text += f" For {_listed(untuned)}, we didn't tune the penalty's weight."
     return text
 
 

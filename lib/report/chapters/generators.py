@@ -160,7 +160,7 @@ def floor(lab: Lab) -> str:
     return (
         f"A rule with no model, which takes the ends of the sentences closest to the question, has "
         f"a mean BLEU of {ours:.1f}. HMD-Net's score minus the rule's is {lead:+.1f}."
-    )
+    ) + " So our HMD-Net does not clearly beat even that rule." * bool(lead.low <= 0)
 
 
 def last_two_tokens(lab: Lab) -> str:
@@ -171,7 +171,7 @@ def last_two_tokens(lab: Lab) -> str:
     return (
         f"Starting the decoders from the question's last two tokens cost the authors {theirs:.1f} "
         "points of the first distractor's mean BLEU, far more than any other change."
-    ) + (f" Our model loses {ours:.1f}; a negative loss is a gain." if ours else "")
+    ) + (f" It changes our model's score by {-ours:+.1f}." if ours else "")
 
 
 def noise(lab: Lab) -> str:

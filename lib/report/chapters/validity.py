@@ -7,7 +7,7 @@ from lib.experiments.exam_plan import COPY, OTHER, OWN, REFERENCES
 from lib.experiments.exam_scores import BY_JUDGE, FOOLED, GUESSED, RIGHT, THREE, WRONG
 from lib.experiments.lab import Lab
 from lib.profiles.distractors import ERASURE
-from lib.report.chapters.exam import name_of
+from lib.report.chapters.exam import above_floor, name_of
 
 AXES = WRONG, GUESSED, FOOLED
 HOLLOW = [*map(name_of, REFERENCES)]
@@ -50,10 +50,8 @@ def answer(lab: Lab) -> str:
     )
     if floor := rates.get(OTHER):
         above = [name_of(name) for name, x in systems.items() if (x - floor).low > 0]
-        text += (
-            f" Options from other questions reach {floor:.0f} percent. Measurably above that "
-            f"floor: {', '.join(above) or 'no system'}."
-        )
+        text += f" Options from other questions fool it on {floor:.0f} percent. "
+        text += above_floor(above)
     return text
 
 

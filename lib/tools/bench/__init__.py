@@ -133,9 +133,10 @@ def answer(record: Record) -> str:
     table = results(record).set_index("name")
     goals = table[table["at_least"].notna() | table["at_most"].notna()]
     return (
-        f"Training is **{table['ratio']['train']:.1f}** times as fast as Transformers' `Trainer`, "
-        f"and attribution **{table['ratio']['attribute']:.2f}** times as fast as Captum's. "
-        f"We meet {goals['met'].sum()} of our {len(goals)} goals."
+        f"Training is **{table['ratio']['train']:.1f}** times as fast as Transformers' `Trainer` "
+        f"with its defaults, and attribution **{table['ratio']['attribute']:.2f}** times as fast "
+        "as Captum's. "
+        f"The table has {len(goals)} goals that we set ourselves, and we meet {goals['met'].sum()}."
     )
 
 

@@ -84,7 +84,7 @@ def margin(votes: pd.DataFrame) -> str:
         f"In all, {winner} has {most} votes and {second} has {fewer}. If the two were equally good "
         f"and the votes independent, a split at least that uneven would come up {chance:.0%} of "
         "the time."
-    )
+    ) + f" So these votes don't show that people prefer {winner} to {second}." * bool(chance > 0.05)
 
 
 def _key(path: Path) -> pd.DataFrame:
