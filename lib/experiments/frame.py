@@ -14,6 +14,7 @@ from lib.stages.stage import Stage
 from lib.stages.store import Store
 
 AT_CHANCE = "at chance"
+NOT_THE_PAPERS = "not the paper's method"
 
 
 class Records(Protocol):

@@ -87,6 +87,11 @@ def _scores(folder: Path, digest: str, selection: str, position: int) -> dict[st
     return corpus_scores(table, intervals.weights(table["passage"]))
 
 
+@lru_cache(128)
+def _passages(folder: Path, digest: str) -> int:
+    return int(Record.open(folder).table("pairs")["passage"].nunique())
+
+
 def draws(record: Record, measure: Measure) -> np.ndarray:
     """A run's score, then its value as passages are resampled. NaN for a metric that is off."""
     parts = [
@@ -117,10 +122,13 @@ def estimate(lab: Records, row: Row, measure: Measure = MEAN_BLEU) -> Estimate |
     The noise is fixed by the run's key, so a run that is on both sides of a difference cancels.
     """
     seeds, noise = [], spread(lab, measure) or 0.0 if is_trained(lab, row) else 0.0
-    for record in records(lab, row):
+    if not (found := records(lab, row)):
+        return None
+    for record in found:
         rng = np.random.default_rng(int(record.info["key"], 16))
         seeds.append(draws(record, measure) + np.r_[0, rng.normal(0, noise, intervals.DRAWS)])
-    return Estimate(np.mean(seeds, axis=0), frozenset({len(seeds)})) if seeds else None
+    passages = _passages(found[0].folder, found[0].info["digest"])
+    return Estimate(np.mean(seeds, axis=0), frozenset({len(seeds)}), passages)
 
 
 def lead(lab: Records, first: Row, second: Row, measure: Measure = MEAN_BLEU) -> Estimate | None:

@@ -10,7 +10,7 @@ from scipy import stats
 
 from lib import attribution
 from lib.experiments import plans, reported
-from lib.experiments.frame import Records, Result
+from lib.experiments.frame import NOT_THE_PAPERS, Records, Result
 from lib.experiments.reader_scores import answers, dataset, labels, paper_encoder
 from lib.metrics.intervals import Estimate, bootstrap, mean, weighted_mean
 from lib.profiles.readers import ReaderSetup
@@ -176,11 +176,17 @@ def figure_7(about: Result, tables: list[pd.DataFrame], bins: int) -> Iterator[R
             yield replace(about, quantity=name, estimate=value, subset=label, position=n + 1)
 
 
+def _labels(setup: ReaderSetup, system: str) -> dict[str, Any]:
+    """These results are of attributions, so another method marks the baseline's too."""
+    papers = setup.papers_method if system == "retrained" else setup.method == "erasure"
+    return labels(setup, system) | {"flag": NOT_THE_PAPERS * (not papers)}
+
+
 def correlation(lab: Records, bins: int = 20) -> Iterator[Result]:
     """Figure 7 for each baseline, on train and on test."""
     for setup in plans.table_rows(lab.profile):
         for split in SPLITS:
-            about = Result("", None, **labels(setup, "baseline"), split=split)
+            about = Result("", None, **_labels(setup, "baseline"), split=split)
             yield from figure_7(about, baselines(lab, setup, split), bins)
 
 
@@ -188,7 +194,7 @@ def retraining(lab: Records, bins: int = 10) -> Iterator[Result]:
     """Table 3 with its controls, and Figure 10."""
     ratios = {"illogical": "score", "logical": "logical", "centred illogical": "centred_score"}
     for setup in plans.retrained_rows(lab.profile):
-        names = labels(setup, "retrained")
+        names = _labels(setup, "retrained")
         for split in SPLITS:
             tables = before_and_after(lab, setup, split)
             for name, column in ratios.items():
@@ -197,7 +203,7 @@ def retraining(lab: Records, bins: int = 10) -> Iterator[Result]:
                 yield replace(ours, paper=theirs if column == "score" else None)
             for system, suffix in (("baseline", ""), ("retrained", "_after")):
                 part = share(tables, suffix, centred=True) if tables else None
-                yield Result("centred illogical share", part, **labels(setup, system), split=split)
+                yield Result("centred illogical share", part, **_labels(setup, system), split=split)
         for way, tables in gains(lab, setup).items():
             gain = Result("accuracy", None, **names, versus="baseline", split="test", subset=way)
             for n in range(min(bins, len(tables[0])) if tables else 0):
@@ -207,7 +213,7 @@ def retraining(lab: Records, bins: int = 10) -> Iterator[Result]:
 def case_studies(lab: Records) -> Iterator[Result]:
     """The illogical score with and without negation or transition words, by fifths of length."""
     for setup in plans.case_rows(lab.profile):
-        tables, names = baselines(lab, setup, "test"), labels(setup, "baseline")
+        tables, names = baselines(lab, setup, "test"), _labels(setup, "baseline")
         names["split"] = "test"
         yield Result("excess with negation (%)", negation_excess(tables), **names)
         for n in range(LENGTH_BINS if tables else 0):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from lib import data
 from lib.experiments import plans, reported
-from lib.experiments.frame import AT_CHANCE, Records, Result
+from lib.experiments.frame import AT_CHANCE, NOT_THE_PAPERS, Records, Result
 from lib.metrics import intervals
 from lib.metrics.intervals import Estimate
 from lib.metrics.reading import multirc_counts, multirc_from_counts
@@ -155,7 +155,7 @@ def score(
     estimates = paired(lab, column, (setup, system), fits=fits)
     records = [lab.record(plans.scores(setup, system, seed, column.split)) for seed in setup.seeds]
     flags = [AT_CHANCE] * any(record.summary["at_chance"] for record in records if record)
-    flags += ["not the paper's method"] * (system == "retrained" and not setup.papers_method)
+    flags += [NOT_THE_PAPERS] * (system == "retrained" and not setup.papers_method)
     names: dict[str, Any] = labels(setup, system) | {"dataset": column.dataset}
     return Result(
         column.metric,

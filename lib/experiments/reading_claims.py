@@ -91,7 +91,7 @@ def j1(lab: Records) -> Claim:
 
 def j2(lab: Records) -> Claim:
     """Test accuracy, with both heads on the same seeds and data."""
-    pairs = plans.duma_pairs(lab.profile)
+    pairs = [pair for pair in plans.duma_pairs(lab.profile) if not pair[0].demonstration]
     plain, duma, retrained = (
         reported.value("ju2021", table="2", system=system, split="test")
         for system in ("baseline", "DUMA", "DUMA retrained")
@@ -193,7 +193,8 @@ def j5(lab: Records) -> Claim:
     """The three highest tenths against the three lowest, averaged over the datasets that have
     the control's second seed, or over all if none has."""
     ways = [illogical.gains(lab, row) for row in plans.judged_rows(lab.profile)]
-    ways = [one for one in ways if all(one.values())] or ways
+    if not (ways := [one for one in ways if all(one.values())] or ways):
+        return Claim("J5")
 
     def gain(way: str, bins: tuple[int, ...]) -> Estimate | None:
         return _pooled(illogical.gain_in(one[way], bins) for one in ways)
@@ -246,16 +247,16 @@ def _by_strength(lab: Records, rows: list[ReaderSetup]) -> list[ReaderSetup]:
 
 def j7(lab: Records) -> Claim:
     """The weakest DREAM baseline, on test, within fifths of the length."""
-    rows = plans.case_rows(lab.profile)
-    weakest = (_by_strength(lab, rows) or rows)[0]
-    excess = illogical.negation_excess(illogical.baselines(lab, weakest, "test"))
+    rows = [row for row in plans.case_rows(lab.profile) if not row.demonstration]
+    weakest = (_by_strength(lab, rows) or rows)[:1]
+    tables = [table for row in weakest for table in illogical.baselines(lab, row, "test")]
     check = Check(
         "Rise in the illogical score with a negation or contrast, at equal passage length (%)",
-        excess,
+        illogical.negation_excess(tables),
         matters=10,
         digits=0,
     )
-    return _claim(lab, "J7", [weakest], check)
+    return _claim(lab, "J7", weakest, check)
 
 
 def j8(lab: Records, bins: int = 20) -> Claim:

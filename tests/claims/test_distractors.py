@@ -71,6 +71,13 @@ def test_planted_effects_are_supported(planted):
     assert "the same run as SMD" in found[3].checks[1].text
 
 
+def test_four_passages_decide_nothing(planted, monkeypatch):
+    few = QUESTIONS.assign(passage=[f"p{n % 4}" for n in range(40)])
+    monkeypatch.setitem(globals(), "QUESTIONS", few)
+    claim = claims.h1(planted(EFFECT))
+    assert (claim.verdict, claim.checks[0].shortage) == (INCONCLUSIVE, "passages")
+
+
 def test_no_effect_is_not_supported(planted):
     found = claims.distractors(planted({}, similarity=(70, 70)))
     assert [claim.verdict for claim in found[:5]] == [NOT_SUPPORTED] * 5

@@ -9,7 +9,7 @@ import pytest
 
 from lib import attribution, profiles
 from lib.config import digest
-from lib.experiments import costs, plans, reader_scores
+from lib.experiments import costs, illogical, plans, reader_scores
 from lib.experiments.reader_scores import Column
 from lib.experiments.verdicts import EXPLAINED, INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED
 from lib.report import claims as reading
@@ -182,7 +182,23 @@ def test_one_seed_or_a_demonstration_decides_nothing():
 
     assert reading.j1(MadeUp(harm)).verdict == NOT_SUPPORTED
     assert reading.j1(MadeUp(harm, seeds=[0])).verdict == INCONCLUSIVE
-    assert reading.j1(MadeUp(harm, demonstration=True)).verdict == NOT_TESTED
+    shown = MadeUp(harm, demonstration=True, seeds=[0, 1, 2])
+    assert {claim.verdict for claim in reading.reading(shown)} == {NOT_TESTED}
+
+
+@pytest.mark.parametrize(
+    ("change", "flagged"),
+    [
+        ({}, set()),
+        ({"penalty": "margin"}, {"retrained"}),
+        ({"method": "gradient"}, {"baseline", "retrained"}),
+    ],
+)
+def test_attributions_that_are_not_the_papers_are_flagged(change, flagged):
+    lab = MadeUp(seeds=[0], **change)
+    experiments = illogical.correlation, illogical.retraining, illogical.case_studies
+    results = [result for experiment in experiments for result in experiment(lab)]
+    assert all(bool(result.flag) == (result.system in flagged) for result in results)
 
 
 def test_each_datasets_cut_is_stated():
