@@ -100,10 +100,10 @@ def h4(lab: Records) -> Claim:
     """
     losses = []
     for name in ABLATIONS:
-        loss = _lead(lab, f"Loss: {generator_scores.label(name)}", HMD_NET, Row(name), FIRST_BLEU)
+        loss = _lead(lab, f"Drop: {generator_scores.label(name)}", HMD_NET, Row(name), FIRST_BLEU)
         losses.append(loss if name.startswith("w/o") else replace(loss, role="aside"))
     removed = [loss for loss in losses if loss.role == "claim"]
-    mean = _mean("Average loss from removing a part (first distractor's BLEU)", removed)
+    mean = _mean("Average drop in the first distractor's BLEU when a part is removed", removed)
     return _claim(lab, "H4", mean, *losses)
 
 

@@ -203,20 +203,20 @@ def j5(lab: Records) -> Claim:
     low = gain("as in the paper", LOW)
     checks = (
         Check(
-            "Extra gain on the most illogical 30% of questions, over the least (points)",
+            "Gain on the most illogical 30% of questions minus that on the least (points)",
             paper,
             matters=2,
         ),
         Check("Loss on the least illogical 30% (points)", -low if low else None, matters=1),
         Check(
-            "That extra gain, when another seed's baseline sorts the questions (points)",
+            "That difference, when another seed's baseline sorts the questions (points)",
             crossed,
             None,
             "control",
             2,
         ),
         Check(
-            "That extra gain, from a new seed alone with no retraining (points)",
+            "That difference, from a new seed alone with no retraining (points)",
             reseeded,
             None,
             "aside",
@@ -230,9 +230,8 @@ def j6(lab: Records) -> Claim:
     """Tokens, averaged over datasets, and the benchmark's time. "About twice" is 1.5 to 2.5."""
     rows = plans.judged_rows(lab.profile)
     tokens = _pooled(costs.token_ratio(lab, row) for row in rows)
-    first = Check(
-        "Retraining's tokens ÷ the baseline's", tokens, 2.0, above=1.5, below=2.5, digits=2
-    )
+    text = "Retraining's tokens ÷ the baseline's (1.5 to 2.5 counts as about twice)"
+    first = Check(text, tokens, 2.0, above=1.5, below=2.5, digits=2)
     text, idle = "Retraining's time ÷ the baseline's, on an idle machine", costs.idle_ratio(lab)
     second = replace(first, text=text, estimate=tokens and idle, timed=True)
     return _claim(lab, "J6", rows, first, second)

@@ -21,7 +21,7 @@ from lib.models.hmd.switches import Variant
 RESULTS = "distractor_results"
 CLAIMS = {  # what each says, and its chapter
     "J1": ("Retraining improves the reader", "main_table"),
-    "J2": ("Retraining helps DUMA too, and DUMA beats the linear head", "duma"),
+    "J2": ("Retraining helps a reader with DUMA's extra attention, and DUMA itself helps", "duma"),
     "J3": ("Accuracy falls as the illogical score rises, but less on training data", "correlation"),
     "J4": ("Retraining shrinks illogical scores", "retraining"),
     "J5": (
@@ -34,8 +34,8 @@ CLAIMS = {  # what each says, and its chapter
         "case_studies",
     ),
     "J8": (
-        "A strong reader gains as much as a weak one, and its training accuracy follows the "
-        "illogical score more closely",
+        "A strong reader gains as much as a weak one, and its training errors correlate more "
+        "with the illogical score",
         "retraining",
     ),
     "H1": ("HMD-Net beats the four earlier systems", RESULTS),
@@ -46,7 +46,7 @@ CLAIMS = {  # what each says, and its chapter
     "H6": ("People prefer HMD-Net+BERT's distractors", "human_evaluation"),
 }
 UNTESTED = {
-    "J8": "It needs two encoders, each with and without retraining.",
+    "J8": "It needs a weak and a strong reader, each with and without retraining.",
     "H6": "It takes human raters. We have none, and a model's ratings would not stand in for them.",
 }
 SIMPLER = {  # what a claim's control shows, if it fails
@@ -111,7 +111,7 @@ class Claim(verdicts.Claim):
     def surprising(self) -> bool:
         """Whether the first check alone would suggest another verdict."""
         first = self.checks[0] if self.checks else Check("", None)
-        return bool(first.shortage) or self.verdict not in (first.verdict, EXPLAINED)
+        return bool(first.shortage) or self.verdict != first.verdict
 
     @property
     def seeds(self) -> str:

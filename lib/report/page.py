@@ -198,8 +198,9 @@ class Chapter:
             )
         self.table(
             pd.DataFrame(rows),
-            "Each claim's first check, with its 95% interval. A verdict also depends on the "
-            "claim's other checks and its controls.",
+            "One number for each claim, with its 95% interval; the verdict also rests on the "
+            "others in its chapter. A dash means that there is no such number. “1 to 3 seeds” "
+            "means that some of the models were trained once, and others three times.",
         )
 
     def command(self) -> str:

@@ -12,8 +12,8 @@ from lib.data import Question
 SUPPORT, OPPOSITION = np.array([240, 150, 70]), np.array([90, 165, 220])
 LEGEND = (
     "Orange cells support an option and blue ones oppose it. "
-    "In each column, a frame marks the strongest push the wrong way: for a wrong option, or "
-    "against the right one."
+    "In each column, a frame marks the strongest push the wrong way: towards a wrong option, "
+    "or away from the right one."
 )
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
-from lib.experiments import generator_scores, plans, reader_scores
+from lib.experiments import generator_scores, illogical, plans, reader_scores
 from lib.experiments.distractor_plans import TRIVIAL
 from lib.experiments.generator_scores import Row
 from lib.experiments.lab import Lab
 from lib.experiments.verdicts import EXPLAINED, SUPPORTED
 from lib.metrics.intervals import Estimate
+from lib.profiles.readers import ReaderSetup
 from lib.report import claims
 from lib.report.chapters import cases, prompted
 
@@ -49,20 +50,29 @@ def _retraining(lab: Lab) -> str:
     lead = "did not improve the reader" if gain.value < 0 else "made no clear difference"
     lead = "made the reader worse" if gain.high < 0 else lead
     lead = "improved the reader" if gain.low > 0 and not check.shortage else lead
-    ours, theirs = (
-        {*map(name, rows)} for name in (reader_scores.encoder, reader_scores.paper_encoder)
-    )
+    names = _listed(map(reader_scores.dataset, rows))
     text = (
-        f"**Retraining {lead}.** On {_listed(map(reader_scores.dataset, rows))}, its score "
-        f"changed by {_with_interval(gain, '+.1f', ' points')}."
+        f"**Retraining {lead}.** On {'average over ' * (len(rows) > 1)}{names}, it changed the "
+        f"benchmark score by {_with_interval(gain, '+.1f', ' points')}."
     )
     if check.paper:
-        text += f" The paper reports {check.paper:+.1f} with {_listed(sorted(theirs))}."
-    if lab.profile.name != "paper":
-        short = ", and it was trained on short passages only" * any(r.train.fits for r in rows)
-        text += f" Our reader is `{min(ours)}`{short}, so this can't refute the paper."
-        if untuned := [reader_scores.dataset(row) for row in rows if not row.alphas]:
-            text += f" For {_listed(untuned)}, we didn't tune the penalty's weight."
+        theirs = _listed(sorted({*map(reader_scores.paper_encoder, rows)}))
+        text += f" The paper reports a gain of {check.paper:.1f} with {theirs}."
+    return text + (_limits(lab, rows) if lab.profile.name != "paper" else "")
+
+
+def _limits(lab: Lab, rows: list[ReaderSetup]) -> str:
+    short = ", trained on short passages only" * any(row.train.fits for row in rows)
+    text = f" This can't refute the paper, since our reader is `{reader_scores.encoder(rows[0])}`"
+    text += f"{short}."
+    level = reader_scores.score(lab, rows[0], "baseline", reader_scores.columns(rows[0])[-1])
+    if isinstance(level.estimate, Estimate) and level.paper and level.paper > 0:
+        text += (
+            f" Before retraining it scores {level.estimate.value:.0f}% on {level.dataset}, and "
+            f"the paper's reader {level.paper:.0f}%."
+        )
+    if untuned := [reader_scores.dataset(row) for row in rows if not row.alphas]:
+        text += f" For {_listed(untuned)}, we didn't tune the penalty's weight."
     return text
 
 
@@ -70,22 +80,18 @@ def _shrinking(lab: Lab) -> str:
     claim, rows = claims.j4(lab), plans.judged_rows(lab.profile)
     if not claim.checks or not all(check.estimate for check in claim.checks[:3]):
         return ""
-    cut, share, logical = (check.estimate.value for check in claim.checks[:3] if check.estimate)
+    cut, _, logical = (check.estimate.value for check in claim.checks[:3] if check.estimate)
     lead = {
         SUPPORTED: "Retraining does remove illogical attributions",
         EXPLAINED: "Retraining shrinks the illogical attributions, but the sensible ones too",
     }.get(claim.verdict, "Whether retraining removes illogical attributions is not settled")
-    text = (
+    tables = illogical.before_and_after(lab, rows[0], "test")
+    before, after = (illogical.share(tables, when, centred=True).value for when in ("", "_after"))
+    return (
         f"**{lead}.** On {reader_scores.dataset(rows[0])} the illogical score falls by {cut:.0f}%, "
-        f"and the support for the right answer and against wrong ones by {logical:.0f}%."
-    )
-    if claim.verdict == EXPLAINED:
-        text += (
-            " The reader mostly learns to lean less on every paragraph: the share of its "
-            f"attributions that is illogical {'falls' if share > 0 else 'rises'} by only "
-            f"{abs(share):.0f} points."
-        )
-    return text
+        f"and the attributions that push the right way fall by {logical:.0f}%. Counting only "
+        f"what can change an answer, the illogical share goes from {before:.0f}% to {after:.0f}%."
+    ) + " The reader mostly learns to lean less on every paragraph." * (claim.verdict == EXPLAINED)
 
 
 def _correlation(lab: Lab) -> str:
@@ -93,13 +99,14 @@ def _correlation(lab: Lab) -> str:
     if not ((fall := claim.checks[0].estimate) and (lead := claim.checks[2].estimate)):
         return ""
     finding = {
-        SUPPORTED: "The reader makes more mistakes on its illogical questions",
-        EXPLAINED: "Illogical questions have more mistakes, but that follows from the definition",
-    }.get(claim.verdict, "Whether illogical questions have more mistakes is not settled")
+        SUPPORTED: "The reader errs more where its illogical score is high",
+        EXPLAINED: "The reader errs more where its illogical score is high, but that follows from "
+        "the score's definition",
+    }.get(claim.verdict, "Whether a high illogical score goes with more errors is not settled")
     return (
-        f"**{finding}.** Over bins of questions, the correlation between the illogical score and "
-        f"the error rate is {fall.value:.2f}. But that score is computed from the answer key, and "
-        f"a key drawn at random gives {(fall - lead).value:.2f}."
+        f"**{finding}.** With the questions grouped by that score, its correlation with the error "
+        f"rate is {fall.value:.2f}. Both are computed from the answer key, and computing both "
+        f"from a random key gives {(fall - lead).value:.2f}."
     ).replace(" -", " −")
 
 
@@ -108,7 +115,7 @@ def _generators(lab: Lab) -> str:
         return ""
     lead = "HMD-Net beats" if check.verdict == SUPPORTED else "We can't confirm that HMD-Net beats"
     text = (
-        f"**{lead} the earlier generators.** Its average lead in mean BLEU is "
+        f"**{lead} the earlier generators.** Its lead in BLEU, averaged over four of them, is "
         f"{_with_interval(check.estimate, '+.1f')}, and its authors report {check.paper:+.1f}."
     )
     ours, copy = (generator_scores.estimate(lab, Row(name)) for name in ("HMD-Net", TRIVIAL[0]))
@@ -118,7 +125,7 @@ def _generators(lab: Lab) -> str:
             f"right answer scores {copy.value:.1f}."
         )
     if lab.profile.name != "paper":
-        text += " Our generators are narrower than theirs, and trained far less."
+        text += " Our generators are smaller than theirs, and trained far less."
     return text
 
 

@@ -160,7 +160,7 @@ def floor(lab: Lab) -> str:
     return (
         f"A rule with no model, which takes the ends of the sentences closest to the question, has "
         f"a mean BLEU of {ours:.1f}. HMD-Net's score minus the rule's is {lead:+.1f}."
-    ) + " So our HMD-Net does not clearly beat even that rule." * bool(lead.low <= 0)
+    ) + " So our HMD-Net does no better than even that rule." * (lead.value <= 0)
 
 
 def last_two_tokens(lab: Lab) -> str:
