@@ -37,7 +37,8 @@ def sources(profile: Profile) -> dict[str, Any]:
     found |= {one: distractor_plans.run(setup, name, one).outputs for one in systems(profile)}
     if writer := profile.exam.exam_writer:
         layout = plans.reader(row, READERS[0], row.seeds[0]).reader
-        found[ERASURE] = Erased(model=Prompted(model=writer), reader=layout, **_paper(profile, row))
+        model = Prompted(model=writer, bf16=profile.exam.exam_bf16)
+        found[ERASURE] = Erased(model=model, reader=layout, **_paper(profile, row))
     files = distractor_plans.submitted(setup, name)
     return found | {title: judge.outputs for title, judge in files.items()}
 
@@ -69,7 +70,7 @@ def judgements(profile: Profile) -> dict[str, Validity]:
             corpus=sitting.corpus,
             questions=sitting.questions,
             reader=sitting.model.reader,
-            judge=Prompted(model=setup.exam_judge),
+            judge=Prompted(model=setup.exam_judge, bf16=setup.exam_bf16),
             entailment=setup.exam_entailment,
         )
         for (reader, title), sitting in sittings(profile).items()

@@ -1,4 +1,4 @@
-"""Inference in float32, on the fastest kernel that the device has."""
+"""The precision of inference, and the fastest kernel that the device has for it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -65,3 +65,18 @@ def inference(device: torch.device, mixed_precision: bool) -> Iterator[None]:
     else:
         with float32_inference(device):
             yield
+
+
+def round_products(model: Any) -> None:
+    """Have a Transformers model's linear layers multiply in bfloat16, if its device does natively.
+
+    The output layer and all between the layers stay in float32, so logits are not themselves
+    rounded, as they are under autocast.
+    """
+    if low_precision(model.device) != torch.bfloat16:
+        return
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear) and layer is not model.get_output_embeddings():
+            layer.bfloat16()
+            layer.register_forward_pre_hook(lambda _, given: given[0].bfloat16())
+            layer.register_forward_hook(lambda _, given, result: result.float())

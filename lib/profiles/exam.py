@@ -20,6 +20,7 @@ class ExamSetup(Config):
     exam_judged: bool = False  # whether these two models first judge if each distractor is wrong:
     exam_judge: str = "google/flan-t5-large"
     exam_entailment: str = "facebook/bart-large-mnli"
+    exam_bf16: bool = False  # whether the writer and the judges multiply in 16 bits
 
     @field_validator("exam_systems")
     @classmethod

@@ -115,3 +115,4 @@ exam:
   exam_attributed: 50
   exam_writer: google/flan-t5-base
   exam_judged: true
+  exam_bf16: true

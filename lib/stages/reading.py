@@ -165,15 +165,20 @@ class TrainReader(Stage):
 class Prompted(PromptSettings):
     """A reader that needs no training. It stands wherever a trained one may."""
 
+    bf16: bool = False  # quicker and coarser products, on a device that has them natively
+
     def title(self) -> str:
         """Which reader this is."""
         return Path(self.model).name + " with the options reversed" * self.reverse
 
     def load(self, job: Job, tf32: bool = False) -> "PromptedReader":
         """The reader, on the job's device."""
+        from lib.models.kernels import round_products
         from lib.models.prompted import PromptedReader
 
         reader = job.place(PromptedReader(self))
+        if self.bf16:
+            round_products(reader.model)
         reader.tf32 = tf32
         return reader
 

@@ -36,9 +36,12 @@ class Validity(Sitting, NamesModels):
 
     def compute(self, job: Job) -> Output:
         from lib.models import judges
+        from lib.models.kernels import round_products
         from lib.models.reader import assembler
 
         reader, inference = self.judge.load(job), job.place(judges.Entailment(self.entailment))
+        if self.judge.bf16:
+            round_products(inference.model)
 
         def row(posed: Question) -> dict[str, Any]:
             marks, (_, *texts) = mark(posed), posed.options
