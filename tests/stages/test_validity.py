@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from lib import data, profiles
 from lib.errors import UserError
@@ -13,14 +14,14 @@ from lib.experiments import exam_plan, exam_scores
 from lib.experiments.exam_plan import COPY, OWN
 from lib.experiments.exam_scores import FOOLED, GUESSED, RIGHT, THREE, WRONG
 from lib.experiments.lab import Lab
-from lib.models import erasing, judges, reader
+from lib.models import erasing, judges, kernels, reader
 from lib.models.rejecting import Distractor
 from lib.profiles.distractors import ERASURE
 from lib.report.chapters import validity
 from lib.stages.exam import pose
 from lib.stages.reading import TrainReader
 from lib.stages.stage import Output
-from lib.stages.validity import blind_order, right, wrong
+from lib.stages.validity import JUDGES, blind_order, right, wrong
 from tests.support import mcqbook
 
 
@@ -80,6 +81,21 @@ def test_rewording_the_answer_earns_nothing(monkeypatch):
     assert not any(np.asarray(x).dtype.kind in "OU" for x in kept.drop(["id", "passage"])), (
         "no text"
     )
+
+
+@pytest.mark.parametrize("native", [torch.bfloat16, torch.float16, None])
+def test_bf16_rounds_both_judges_a_little_and_only_where_it_is_native(monkeypatch, native):
+    monkeypatch.setattr(kernels, "low_precision", lambda _: native)
+    tables = []
+    for bf16 in (False, True):
+        lab = Lab.open("smoke", changes={"exam_bf16": bf16})
+        stage = exam_plan.judgements(lab.profile)[OWN]
+        lab.compute([stage])
+        tables.append(lab.table(stage, "questions"))
+    for judge in JUDGES:
+        exact, rounded = (np.stack(table[judge]) for table in tables)
+        assert (exact != rounded).any() == (native == torch.bfloat16)
+        np.testing.assert_allclose(rounded, exact, atol=0.02)
 
 
 def test_no_model_judges_its_own_distractors():
