@@ -109,4 +109,4 @@ def test_the_readers_are_compared_on_what_both_know():
         }
     )
     assert (table.at[0, "Questions"], table.at[0, "Change"].value) == (2, -100)
-    assert exam.signs(table, "Change", "Less", "More") == "Less: T5."
+    assert exam.signs(table, "Change", "Less", "More") == "Less: “T5”."
