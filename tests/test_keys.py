@@ -94,7 +94,7 @@ def one_of_each_kind():
     exam = Exam(
         source=outputs, corpus=outputs.corpus, model=scores.model, questions=scores.questions
     )
-    long = profiles.load("long")
+    long = profiles.load("long", exam_bf16=False)
     marks, flaws = next(prompted_plans.evidence(long)), prompted_plans.flaws(long)[0]
     prompted = prompted_plans.reversed_scores(flaws.model, flaws.questions)
     planned = experiments.plan(long)
