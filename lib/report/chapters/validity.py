@@ -3,7 +3,7 @@
 import pandas as pd
 
 from lib.experiments import exam_scores
-from lib.experiments.exam_plan import COPY, OTHER, OWN, REFERENCES
+from lib.experiments.exam_plan import COPY, OTHER, OWN, REFERENCES, RULE
 from lib.experiments.exam_scores import BY_JUDGE, FOOLED, GUESSED, RIGHT, THREE, WRONG
 from lib.experiments.lab import Lab
 from lib.profiles.distractors import ERASURE
@@ -52,6 +52,12 @@ def answer(lab: Lab) -> str:
         above = [name_of(name) for name, x in systems.items() if (x - floor).low > 0]
         text += f" Options from other questions fool it on {floor:.0f} percent. "
         text += above_floor(above)
+    if (rule := rates.get(RULE)) and (rule - rates[OWN]).low > 0:
+        text += (
+            f"\n\n**Fooling this reader is not enough.** The rule with no model does so on "
+            f"{rule:.0f} percent of the questions, more often than the examiners, although it only "
+            "copies pieces of the passage. So read this measure together with the other two."
+        )
     return text
 
 
