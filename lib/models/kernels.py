@@ -70,8 +70,8 @@ def inference(device: torch.device, mixed_precision: bool) -> Iterator[None]:
 def round_products(model: Any) -> None:
     """Have a Transformers model's linear layers multiply in bfloat16, if its device does natively.
 
-    The output layer and all between the layers stay in float32, so logits are not themselves
-    rounded, as they are under autocast.
+    All between the layers stays in float32, and so does a language model's output layer, whose
+    logits autocast would round. A classifier's head is rounded like any other layer.
     """
     if low_precision(model.device) != torch.bfloat16:
         return
