@@ -9,6 +9,7 @@ parts:
       - file: notebooks/duma
       - file: notebooks/correlation
       - file: notebooks/retraining
+      - file: notebooks/study
       - file: notebooks/case_studies
       - file: notebooks/evidence
       - file: notebooks/strong_readers

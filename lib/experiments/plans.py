@@ -130,7 +130,12 @@ def duma(profile: Profile) -> Iterator[Stage]:
 
 def study(profile: Profile) -> Iterator[Stage]:
     """Every system of the rows that ask why retraining does what it does."""
-    return (stage for setup in profile.study for stage in _scored(setup))
+    return (stage for setup in study_rows(profile) for stage in _scored(setup))
+
+
+def study_rows(profile: Profile) -> list[ReaderSetup]:
+    """The profile's `study`. Where it has none, the retrained rows of Table 1 stand in."""
+    return [setup for setup in profile.study if setup.alpha is not None] or retrained_rows(profile)
 
 
 def duma_pairs(profile: Profile) -> list[tuple[ReaderSetup, ReaderSetup]]:

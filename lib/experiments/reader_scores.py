@@ -94,16 +94,22 @@ def _multirc_counts(table: pd.DataFrame) -> pd.DataFrame:
     return counts.assign(passage=table.groupby("id", sort=False)["passage"].first().to_numpy())
 
 
-def paired(lab: Records, column: Column, *runs: Run, fits: int | None = None) -> list[Estimate]:
-    """Each run's value over the seeds that all have been run with; [] if there are none."""
+def tables(lab: Records, split: str, *runs: Run) -> list[tuple[pd.DataFrame, ...]]:
+    """Each run's scores, a table for each seed that all have been run with; [] if there is none."""
     seeds = [
-        [lab.table(plans.scores(setup, system, seed, column.split)) for setup, system in runs]
+        [lab.table(plans.scores(setup, system, seed, split)) for setup, system in runs]
         for seed in runs[0][0].seeds
     ]
-    whole: list[Any] = [tables for tables in seeds if all(t is not None for t in tables)]
-    if fits:
-        whole = [[table[table["length"] <= fits] for table in tables] for tables in whole]
-    return [measure(tables, column) for tables in zip(*whole, strict=True)]
+    whole: list[Any] = [own for own in seeds if all(table is not None for table in own)]
+    return list(zip(*whole, strict=True))
+
+
+def paired(lab: Records, column: Column, *runs: Run, fits: int | None = None) -> list[Estimate]:
+    """Each run's value over those seeds, perhaps on only the samples of at most `fits` tokens."""
+    return [
+        measure([table[table["length"] <= fits] if fits else table for table in own], column)
+        for own in tables(lab, column.split, *runs)
+    ]
 
 
 def difference(lab: Records, column: Column, new: Run, old: Run) -> Estimate | None:
@@ -215,15 +221,3 @@ def duma(lab: Records) -> Iterator[Result]:
     """Table 2: both heads on the same seeds."""
     for pair in plans.duma_pairs(lab.profile):
         yield from scores(lab, pair[::-1], "ALBERT-xxlarge")
-
-
-def study(lab: Records) -> Iterator[Result]:
-    """The study's scores, and how far apart each reader puts a question's logits."""
-    yield from scores(lab, lab.profile.study)
-    yield from against_method(lab, lab.profile.study)
-    for setup in lab.profile.study:
-        for system in setup.systems:
-            tables = [lab.table(plans.scores(setup, system, seed, "dev")) for seed in setup.seeds]
-            spreads = [t.assign(x=t["logits"].map(np.std)) for t in tables if t is not None]
-            spread = intervals.mean(spreads, "x") if spreads else None
-            yield Result("spread of the logits", spread, **labels(setup, system), split="dev")

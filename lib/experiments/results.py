@@ -16,6 +16,7 @@ from lib.experiments import (
     reader_scores,
     reading_claims,
     strong_readers,
+    study,
 )
 from lib.experiments import frame as long
 from lib.experiments.frame import Records, Result
@@ -41,7 +42,7 @@ RESULTS: dict[str, Callable[..., Iterable[Result]]] = {
     "correlation": illogical.correlation,
     "retraining": illogical.retraining,
     "case_studies": illogical.case_studies,
-    "study": reader_scores.study,
+    "study": study.study,
     "evidence": marked.evidence,
     "strong_readers": strong_readers.strong_readers,
     "distractor_data": generator_scores.distractor_data,
