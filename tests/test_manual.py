@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 from lib import data
+from lib.experiments.lab import Lab
 from lib.models import pretrained
+from lib.report.chapters import validity
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -47,3 +49,13 @@ def test_the_count_of_usable_distractors_is_that_of_the_labels():
     )
     assert f"{usable} of the {len(labels)}" in manual and f"{usable} of {len(labels)}" in readme
     assert f"All {(labels['distractors'] == 3).sum()} got three" in manual
+
+
+def test_what_the_manual_says_of_the_erasures_targets_is_what_the_records_say():
+    targets = validity.targets(Lab.open("long"))
+    assert [*targets["Met"]] == ["no", "yes", "no"]
+    three, disguised, fooled = targets["Ours"]
+    assert disguised.value < 0 and three.high > 95 and fooled.high > 70
+    manual = " ".join((ROOT / "book/manual/tools.md").read_text(encoding="utf-8").split())
+    assert "meets one of its three targets" in manual
+    assert "Both intervals include the target" in manual

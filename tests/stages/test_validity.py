@@ -11,7 +11,7 @@ import torch
 from lib import data, profiles
 from lib.errors import UserError
 from lib.experiments import exam_plan, exam_scores
-from lib.experiments.exam_plan import COPY, OWN
+from lib.experiments.exam_plan import COPY, OWN, RULE
 from lib.experiments.exam_scores import FOOLED, GUESSED, RIGHT, THREE, WRONG
 from lib.experiments.lab import Lab
 from lib.models import erasing, judges, kernels, reader
@@ -22,7 +22,7 @@ from lib.stages.exam import pose
 from lib.stages.reading import TrainReader
 from lib.stages.stage import Output
 from lib.stages.validity import JUDGES, blind_order, right, wrong
-from tests.support import mcqbook
+from tests.support import between, mcqbook
 
 
 def test_a_copy_or_either_judge_makes_an_option_right():
@@ -106,3 +106,15 @@ def test_no_model_judges_its_own_distractors():
 def test_a_profile_without_judges_says_so(capsys):
     assert mcqbook("run", "validity", "--profile", "cpu") == 0
     assert "The cpu profile has no runs for validity" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("rule", "warned"), [((70, 80), True), ((45, 65), False)])
+def test_the_chapter_warns_when_a_rule_fools_the_reader_more_than_the_examiners(
+    monkeypatch, rule, warned
+):
+    rates = {OWN: between(50, 50), ERASURE: between(30, 40), RULE: between(*rule)}
+    standing = {source: {FOOLED: rate} for source, rate in rates.items()}
+    monkeypatch.setattr(exam_scores, "standing", lambda _: standing)
+    text = validity.answer(None)
+    assert "comes highest, at **35" in text  # the rule is a reference, and not a system
+    assert ("Fooling this reader is not enough" in text) == warned

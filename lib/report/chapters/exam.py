@@ -93,9 +93,10 @@ def agreement(ranked: pd.DataFrame) -> str:
     text = f"BLEU and the reader agree on the order of {same} of the {len(gaps)} pairs of systems. "
     if not clear:
         return text + "No pair differs clearly on both measures, so this may be chance."
+    share = {len(clear): "always", 0: "never"}.get(surely)
     return text + (
-        f"In {len(clear)} of the pairs both measures show a clear difference, and in {surely} of "
-        "those they favour the same system."
+        f"Both measures show a clear difference for {len(clear)} of the pairs. There they "
+        + (f"{share} favour the same system." if share else f"agree on {surely}.")
     )
 
 
