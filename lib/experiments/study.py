@@ -30,8 +30,8 @@ def spread_ratio(lab: Records, setup: ReaderSetup, system: str) -> Estimate | No
 
 
 def on_dev(lab: Records, setup: ReaderSetup) -> dict[str, float]:
-    """The mean dev score of the row's method and of each variant. Empty until all are whole."""
-    systems = ["retrained", *(one.name for one in setup.variants)]
+    """The mean dev score of the baseline, the method and each variant. Empty until all are in."""
+    systems = ["baseline", "retrained", *(one.name for one in setup.variants)]
     column = reader_scores.columns(setup)[-1]._replace(split="dev")
     scores = reader_scores.paired(lab, column, *((setup, system) for system in systems))
     if not scores or max(scores[0].seeds) < len(setup.seeds):

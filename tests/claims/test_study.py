@@ -19,7 +19,9 @@ class MadeUp:
     def __init__(self, skill=None, on_dev=None, scale=None, seeds=(0, 1, 2), absent=()):
         self.profile = profiles.load("long")
         self.row = self.profile.study[0].model_copy(update={"seeds": seeds})
-        self.profile = self.profile.model_copy(update={"study": (self.row,), "readers": ()})
+        self.profile = self.profile.model_copy(
+            update={"study": (self.row,), "readers": (self.row,)}
+        )
         self.skill = {"test": skill or {}, "dev": on_dev or skill or {}}
         self.scale, self.absent = scale or {}, absent
         self.runs = {
@@ -56,41 +58,43 @@ def line(lab, about):
         (0.5, (0, 1, 2), "clearly hurts"),
         (0.7, (0, 1, 2), "clearly helps"),
         (0.6, (0, 1, 2), "has no clear effect"),
-        (0.5, (0,), "has no clear effect"),
+        (0.5, (0,), "one run can't settle this"),
     ],
 )
 def test_harm_needs_a_clear_change_on_several_seeds(skill, seeds, effect):
-    assert f"**{effect}**" in chapter.harm(MadeUp({"retrained": skill}, seeds=seeds))
+    assert effect in chapter.harm(MadeUp({"retrained": skill}, seeds=seeds))
 
 
-def test_only_the_change_that_undoes_the_loss_is_blamed():
-    lab = MadeUp({"retrained": 0.5, "weaker": 0.6, "margin": 0.5, "nothing": 0.4})
+def test_each_question_gets_the_answer_of_its_own_comparison():
+    lab = MadeUp({"retrained": 0.5, "weaker": 0.6, "margin": 0.4, "nothing": 0.5})
     assert "Yes." in line(lab, "α = 0.01")
-    assert "the penalty's weight accounts for" in line(lab, "α = 0.01")
-    assert "can't tell" in line(lab, "`margin`")
-    assert "No, it is worse." in line(lab, "erase nothing")
-    assert "dropout's noise in the penalty does harm" in line(lab, "erase nothing")
-    assert chapter.causes(lab).count("accounts for") == 1
+    assert "wins back" in line(lab, "α = 0.01")
+    assert "No, it is worse." in line(lab, "`margin`")
+    assert "Yes." in line(lab, "nothing is erased")  # like the method, but below the baseline
+    assert chapter.causes(lab).count("wins back") == 1
 
 
-def test_nothing_is_blamed_where_there_is_no_loss():
+def test_nothing_is_won_back_where_there_is_no_drop():
     lab = MadeUp({"margin": 0.7})
     assert "Yes." in line(lab, "`margin`")
+    assert "can't tell" in line(lab, "nothing is erased")
     assert " So " not in chapter.causes(lab)
 
 
 def test_the_choice_goes_by_dev_and_not_by_test():
     on_test = {"retrained": 0.8, "margin": 0.9}
-    text = chapter.choice(MadeUp(on_test, on_dev={"weaker": 0.7}))
-    assert "favours α = 0.01," in text
-    assert "“Margin (α 0.1)” doesn't beat that" in text
+    text = chapter.choice(MadeUp(on_test, on_dev={"weaker": 0.7, "baseline": 0.9}))
+    assert "highest with α = 0.01." in text
+    assert "“Margin (α 0.1)” is no higher" in text
+    assert text.endswith("The main table uses α = 0.1.")
     text = chapter.choice(MadeUp({"weaker": 0.9}, on_dev=on_test))
-    assert "favours α = 0.1," in text
-    assert "“Margin (α 0.1)” beats that" in text
+    assert "highest with α = 0.1." in text
+    assert "“Margin (α 0.1)” is higher" in text
 
 
-def test_no_choice_is_made_until_every_seed_is_there():
-    assert chapter.choice(MadeUp(absent=[("margin", 2)])) == ""
+def test_missing_runs_are_named_and_decide_nothing():
+    assert chapter.choice(MadeUp(absent=[("margin", 2)])).startswith("No choice is made")
+    assert "not been run" in line(MadeUp(absent=[("margin", n) for n in range(3)]), "`margin`")
 
 
 def test_the_spread_is_taken_within_each_question():
@@ -98,7 +102,7 @@ def test_the_spread_is_taken_within_each_question():
     before, after = study.spreads(lab, lab.row, "baseline", "retrained")
     assert (before.value, after.value) == pytest.approx((2**0.5 / 3, 2**0.5 / 12))
     assert study.spread_ratio(lab, lab.row, "retrained").value == pytest.approx(0.25)
-    assert "falls from 0.47 to 0.12" in chapter.flattening(lab)
+    assert "from 0.47 to 0.12" in chapter.flattening(lab)
 
 
 def test_curves_are_means_over_seeds_and_the_baseline_has_no_penalty():

@@ -10,11 +10,10 @@ from lib.metrics.intervals import Estimate
 from lib.profiles.readers import ReaderSetup
 from lib.report.chapters.accuracy import SYSTEMS, title
 
-# What a control asks, and what it shows about a loss if it does better than the method.
-CONTROLS = {
-    "nothing": ("Is it better to erase nothing?", "the erasure itself"),
-    "random": ("Is it better to erase a paragraph at random?", "the choice of paragraph"),
-    "longer": ("Is it better to train the baseline for twice as long?", ""),
+QUESTIONS = {
+    "nothing": "Does the penalty do harm even when nothing is erased?",
+    "random": "Is it better to erase a paragraph at random?",
+    "longer": "Is it better to train the baseline for twice as long?",
 }
 
 
@@ -68,79 +67,94 @@ def harm(lab: Lab) -> str:
     lines = []
     for setup in plans.study_rows(lab.profile):
         if change := gain(lab, setup):
-            effect = {-1: "clearly hurts", 1: "clearly helps", 0: "has no clear effect"}
+            sign = _sign(change)
+            effect = {-1: "clearly hurts", 1: "clearly helps", 0: "has no clear effect"}[sign]
             lines.append(
-                f"- On {title(lab, setup)}, retraining **{effect[_sign(change)]}**. It changes "
-                f"the score by {change:+.1f} points{_one_seed(change)}."
+                f"- **{title(lab, setup)}:** retraining changes the score by {change:+.1f} points"
+                + (
+                    ", but one run can't settle this."
+                    if _one_seed(change)
+                    else f", so it {effect}."
+                )
+                + " These readers have no dropout, so its noise is not the cause."
+                * (sign < 0 and not setup.dropout)
             )
     return "\n".join(lines) or "The runs that would answer this are missing."
 
 
 def flattening(lab: Lab) -> str:
     """For each row, how far the method moves the spread of the logits."""
-    sentences = []
-    for setup in plans.study_rows(lab.profile):
-        if both := study.spreads(lab, setup, "baseline", "retrained"):
-            before, after = both
-            verb = "falls" if after.value < before.value else "goes"
-            sentences.append(
-                f"On {title(lab, setup)}, the spread {verb} from {before.value:.2f} to "
-                f"{after.value:.2f} with retraining{_one_seed(after)}."
-            )
-    return " ".join(sentences)
+    changes = [
+        f"from {both[0].value:.2f} to {both[1].value:.2f} on {title(lab, setup)}"
+        + " (one run)" * _one_seed(both[1])
+        for setup in plans.study_rows(lab.profile)
+        if (both := study.spreads(lab, setup, "baseline", "retrained"))
+    ]
+    return f"Retraining takes the spread {'; '.join(changes)}." if changes else ""
 
 
 def causes(lab: Lab) -> str:
-    """For each variant and control, whether it does better than the row's method."""
-    rows = plans.study_rows(lab.profile)
+    """For each variant and control, the question that it asks, and its answer."""
     lines = [
-        f"- {line}" for row in rows for one in row.systems[2:] if (line := _cause(lab, row, one))
+        f"- **{_question(row, system)}** {_answer(lab, row, system)}"
+        for row in plans.study_rows(lab.profile)
+        for system in row.systems[2:]
     ]
-    return "\n".join(lines) or "No variant or control has been run with this profile."
+    return "\n".join(lines) or "This profile has no variant or control."
 
 
 def choice(lab: Lab) -> str:
-    """What the first row's dev scores favour: a value of α, and any variant that beats it."""
+    """The first row's best α on dev, any variant that beats it, and the α of the main table."""
     rows = plans.study_rows(lab.profile)
-    if not rows or len(scores := study.on_dev(lab, setup := rows[0])) < 2:
+    if not rows or not (setup := rows[0]).variants:
         return ""
+    if not (scores := study.on_dev(lab, setup)):
+        return "No choice is made until every seed has been run."
+    baseline = scores.pop("baseline")
     weights = [system for system in scores if not _other_method(setup, system)]
     best = max(weights, key=scores.__getitem__)
     text = (
-        f"The dev set favours α = {setup.variant(best).alpha:g}, with a mean score of "
-        f"{scores[best]:.1f}."
+        f"The mean dev score is highest with α = {setup.variant(best).alpha:g}. It is "
+        f"{scores[best]:.2f}, and the baseline's is {baseline:.2f}."
     )
     for system in (one for one in scores if one not in weights):
-        verb = "beats" if scores[system] > scores[best] else "doesn't beat"
-        text += f" “{name(setup, system)}” {verb} that, with {scores[system]:.1f}."
+        verb = "is higher" if scores[system] > scores[best] else "is no higher"
+        text += f" “{name(setup, system)}” {verb}, with {scores[system]:.2f}."
+    if used := [row for row in plans.retrained_rows(lab.profile) if row.dataset == setup.dataset]:
+        text += f" The main table uses α = {used[0].alpha:g}."
     return text
 
 
-def _cause(lab: Lab, setup: ReaderSetup, system: str) -> str:
-    column = columns(setup)[-1]
+def _question(setup: ReaderSetup, system: str) -> str:
+    if system in QUESTIONS:
+        return QUESTIONS[system]
+    if _other_method(setup, system):
+        return f"Does the variant `{system}` do better?"
+    return f"Is α = {setup.variant(system).alpha:g} better than {setup.alpha:g}?"
+
+
+def _answer(lab: Lab, setup: ReaderSetup, system: str) -> str:
     lead, over = (
-        difference(lab, column, (setup, system), (setup, other))
+        difference(lab, columns(setup)[-1], (setup, system), (setup, other))
         for other in ("retrained", "baseline")
     )
     if not (lead and over):
-        return ""
-    if system in CONTROLS:
-        question, cause = CONTROLS[system]
-    elif _other_method(setup, system):
-        question, cause = f"Does the variant `{system}` do better?", "the form of the method"
+        return "This has not been run."
+    if system == "nothing":
+        reply = {-1: "Yes.", 1: "No, it helps."}.get(_sign(over))
     else:
-        alpha = setup.variant(system).alpha
-        question, cause = f"Is α = {alpha:g} better than {setup.alpha:g}?", "the penalty's weight"
-    reply = {1: "Yes.", -1: "No, it is worse.", 0: "These runs can't tell."}[_sign(lead)]
+        reply = {1: "Yes.", -1: "No, it is worse."}.get(_sign(lead))
+    reply = reply or ("One run can't tell." if _one_seed(lead) else "These runs can't tell.")
     text = (
-        f"**{question}** {reply} On {title(lab, setup)}, that differs from retraining by "
-        f"{lead:+.1f} points, and from the baseline by {over:+.1f}{_one_seed(lead)}."
+        f"{reply} On {title(lab, setup)}, it scores {lead:+.1f} points against the paper's method, "
+        f"and {over:+.1f} against the baseline."
     )
-    hurts = (change := gain(lab, setup)) and _sign(change) < 0
-    if cause and hurts and _sign(lead) > 0:
-        text += f" So {cause} accounts for at least part of the loss."
-    if system == "nothing" and _sign(over) < 0:
-        text += " So dropout's noise in the penalty does harm by itself."
+    if not (change := gain(lab, setup)) or _sign(change) >= 0:
+        return text
+    if _sign(lead) > 0:
+        return text + " So this change wins back at least part of the drop."
+    if system == "random" and _sign(over) < 0:
+        return text + " So the penalty hurts even without the paper's choice of paragraph."
     return text
 
 
@@ -155,5 +169,5 @@ def _sign(estimate: Estimate) -> int:
     return above - below
 
 
-def _one_seed(estimate: Estimate) -> str:
-    return ", in a single run" * (max(estimate.seeds) < 2)
+def _one_seed(estimate: Estimate) -> bool:
+    return max(estimate.seeds) < 2
