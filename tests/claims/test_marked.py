@@ -62,3 +62,12 @@ def test_a_method_that_knows_the_marks_hits_them_all_and_no_others():
     # The option's own words find nearly all of these spans too, so the control holds it back.
     sentence = prompted.tempting(results.replace({"knowing": "erasure"}))
     assert "**100%**" in sentence and "does not beat word overlap" in sentence
+
+
+def test_the_spans_are_explained_once_however_many_readers_there_are():
+    results = Lab.open("long", "read").only_published().results("evidence")
+    first, second = prompted.tempting(results).split("\n\n")
+    assert "the writers marked" in first and "the writers marked" not in second
+    large = results.query("encoder == 'flan-t5-large' and system == 'erasure' and versus == ''")
+    hits = large.set_index("subset").at["tempting", "value"]
+    assert f"flan-t5-large finds the span for **{hits:.0f}%**" in second

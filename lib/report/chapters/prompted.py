@@ -50,6 +50,7 @@ def finding(results: pd.DataFrame) -> str:
 def _tempting(results: pd.DataFrame) -> Iterator[tuple[str, bool]]:
     rows = results[(results["system"] == "erasure") & ~results["encoder"].str.contains(", ")]
     rules = results[(results["encoder"] == "") & (results["subset"] == TEMPTING)]
+    explained = set()
     for (dataset, reader), own in rows.groupby(["dataset", "encoder"], sort=False):
         if TEMPTING not in set(own["subset"]):
             continue
@@ -57,16 +58,23 @@ def _tempting(results: pd.DataFrame) -> Iterator[tuple[str, bool]]:
         rule = rules[rules["dataset"] == dataset].set_index("system")["value"]
         survives = all(at.at[(TEMPTING, name), "low"] > 0 for name in OVERLAPS)
         both, alone = rule[list(OVERLAPS)]
+        hits, unsupported = (at.at[(subset, ""), "value"] for subset in (TEMPTING, UNSUPPORTED))
         text = (
             f"In {dataset}, the writers marked the span that each tempting wrong option came from. "
             f"The sentence that pulls {reader} most towards that option lies in that span for "
-            f"**{at.at[(TEMPTING, ''), 'value']:.0f}%** of the questions. A sentence picked at "
+            f"**{hits:.0f}%** of the questions. A sentence picked at "
             f"random lies there for {rule[CHANCE]:.0f}%. For an option with no support in the "
-            f"text, the reader's top sentence does for {at.at[(UNSUPPORTED, ''), 'value']:.0f}%. "
+            f"text, the reader's top sentence does for {unsupported:.0f}%. "
             "Simply picking the sentence that shares most words with the question and the option "
             f"finds the span for {both:.0f}%, or for {alone:.0f}% if only the option's words "
             "are counted. "
         )
+        if dataset in explained:
+            text = (
+                f"On the same {dataset} questions, {reader} finds the span for **{hits:.0f}%** of "
+                f"the tempting options, and for {unsupported:.0f}% of those with no support. "
+            )
+        explained.add(dataset)
         doubt = "does not beat word overlap, and may only be following the shared words"
         yield f"{text}So the reader {'beats word overlap' if survives else doubt}.", survives
 
