@@ -71,7 +71,7 @@ def _tempting(results: pd.DataFrame) -> Iterator[tuple[str, bool]]:
         )
         if dataset in explained:
             text = (
-                f"On the same {dataset} questions, {reader} finds the span for **{hits:.0f}%** of "
+                f"In {dataset}, {reader} finds the span for **{hits:.0f}%** of "
                 f"the tempting options, and for {unsupported:.0f}% of those with no support. "
             )
         explained.add(dataset)
