@@ -147,6 +147,16 @@ def within_memory(work: Callable[[], T], *models: Any) -> T:
         )
 
 
+def keep_few_kernels() -> None:
+    """Shrink oneDNN's two caches of compiled kernels, unless the user has sized them.
+
+    Each length of input has kernels of its own, and the default of 1,024 fragments the heap as they
+    are replaced. The sizes are read once, so call this before any model runs.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "64")
+
+
 def low_precision(device: Any, model: Any = None) -> Any:
     """The 16-bit type that this device computes natively, if it has one that suits the model."""
     import torch

@@ -13,10 +13,19 @@ import pytest
 from lib import cli, profiles
 from lib.experiments import distractor_plans, exam_plan, plans, prompted_plans
 from lib.metrics.intervals import Estimate
+from lib.models.prompted import PromptedReader
 from lib.stages.job import Job
 
 # A reader that trains in six steps, the last of each epoch on one question.
 SMALL = {"train": {"size": 9}, "score": {"size": 6}, "batch": 4, "max_tokens": 128}
+
+
+def saved(kind, folder):
+    """The folder, with a tiny random model that can be prompted."""
+    reader = PromptedReader(kind)
+    for part in reader.model, reader.tokenizer:
+        part.save_pretrained(folder)
+    return folder
 
 
 def row(**changes):

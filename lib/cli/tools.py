@@ -66,10 +66,11 @@ def explain(
     method: Annotated[str, typer.Option(help="erasure, gradient or module:function.")] = "erasure",
 ) -> None:
     """Show a reader's answers, the sentences behind each option, and the questions to check."""
-    from lib import data, progress
+    from lib import data, devices, progress
     from lib.data.sheets import write_rows, write_text
     from lib.tools import explaining, models, reports
 
+    devices.keep_few_kernels()
     questions = data.read(file, columns=_roles(columns), count_from=count_from)
     output = output and writable(output, (".xlsx", ".csv", ".html", ".jsonl"), [file])
     reader, explained = models.reader(model), []
@@ -108,9 +109,10 @@ def distract(
     ] = None,
 ) -> None:
     """Write three wrong options for each question."""
-    from lib import data, progress
+    from lib import data, devices, progress
     from lib.tools import distracting, models
 
+    devices.keep_few_kernels()
     questions = data.read(file, 1, columns=_roles(columns), count_from=count_from)
     output = output and writable(output, data.FORMATS, [file])
     if not any(question.correct for question in questions):

@@ -9,7 +9,7 @@ from lib.models.generator import Generator
 from lib.models.prompted import PromptedReader
 from lib.tools import distracting, models
 from lib.tools.distracting import choose
-from tests.support import mcqbook
+from tests.support import mcqbook, saved
 
 
 @pytest.mark.parametrize(("system", "suffix"), [("T5", "jsonl"), ("HMD-Net", "xlsx")])
@@ -70,13 +70,6 @@ def test_short_and_unanswered_questions_are_named(names, tmp_path, questions, ca
     data.write(file, [replace(questions[1], correct=())])
     assert "No question got a distractor" in mcqbook(*command)
     assert [len(question.options) for question in data.read(out)] == [4]
-
-
-def saved(kind, folder):
-    reader = PromptedReader(kind)
-    for part in reader.model, reader.tokenizer:
-        part.save_pretrained(folder)
-    return folder
 
 
 def test_a_folder_is_prompted_unless_it_holds_a_fine_tuned_generator(tmp_path, monkeypatch):
