@@ -1,5 +1,7 @@
 """What the study's chapter says about made-up readers whose faults are known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from lib import profiles
 from lib.config import digest
 from lib.experiments import plans, study
+from lib.report.chapters import scale as scale_chapter
 from lib.report.chapters import study as chapter
 
 N = 1500
@@ -110,3 +113,13 @@ def test_curves_are_means_over_seeds_and_the_baseline_has_no_penalty():
     assert curves["Baseline", "cross_entropy", 2] == pytest.approx(0.1)
     assert curves["Retrained (α 0.1)", "penalty", 1] == 2
     assert set(curves["Baseline"].index.get_level_values("quantity")) == {"cross_entropy"}
+
+
+def test_a_caption_names_a_shared_slice_once_even_if_only_one_of_its_rows_has_run():
+    rows = profiles.load("long").study
+    done = {plans.reader(rows[0], "baseline", 0).key: SimpleNamespace(summary={"samples": 7})}
+    lab = SimpleNamespace(record=lambda stage: done.get(stage.key))
+    for order in rows, rows[::-1]:
+        assert scale_chapter.slice_note(lab, "train", order) == (
+            "Samples trained on: DREAM, all that fit in 128 tokens (7 from the train set)."
+        )

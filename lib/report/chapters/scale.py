@@ -58,7 +58,7 @@ def slices(lab: Lab) -> pd.DataFrame:
 
 def slice_note(lab: Lab, use: str, setups: list[ReaderSetup] | None = None) -> str:
     """A sentence for a caption: which samples were used to "train", "score" or "attribute"."""
-    notes = []
+    sizes: dict[str, str] = {}  # rows that share a slice name it once
     for setup in setups or plans.table_rows(lab.profile):
         seed, split = setup.seeds[0], plans.held_out(setup)[-1]
         stage = {
@@ -68,9 +68,10 @@ def slice_note(lab: Lab, use: str, setups: list[ReaderSetup] | None = None) -> s
         }[use]
         record, where = lab.record(stage), "train" if use == "train" else split
         size = f" ({record.summary['samples']:,} from the {where} set)" if record else ""
-        notes.append(f"{dataset(setup)}, {getattr(setup, use).describe()}{size}")
+        name = f"{dataset(setup)}, {getattr(setup, use).describe()}"
+        sizes[name] = sizes.get(name) or size
     done = {"train": "trained on", "score": "scored", "attribute": "with attributions"}[use]
-    return f"Samples {done}: {'; '.join(dict.fromkeys(notes))}."
+    return f"Samples {done}: {'; '.join(name + size for name, size in sizes.items())}."
 
 
 def settings(profile: Profile) -> pd.DataFrame:
