@@ -71,3 +71,16 @@ def test_the_spans_are_explained_once_however_many_readers_there_are():
     large = results.query("encoder == 'flan-t5-large' and system == 'erasure' and versus == ''")
     hits = large.set_index("subset").at["tempting", "value"]
     assert f"flan-t5-large finds the span for **{hits:.0f}%**" in second
+
+
+@pytest.mark.parametrize(
+    ("low", "change", "high", "way"),
+    [(-9, -5, -1, "**away from**"), (1, 5, 9, "**towards**"), (-9, -4, 1, "**neither")],
+)
+def test_the_way_that_retraining_moved_the_hits_follows_the_interval(low, change, high, way):
+    row = {"dataset": "D", "encoder": "e, retrained", "subset": "evidence", "system": "erasure"}
+    moved = row | {"versus": "baseline", "low": low, "value": change, "high": high}
+    rows = [row | {"versus": "", "value": 60}, moved, moved | {"system": "gradient"}]
+    text = prompted.retraining(pd.DataFrame(rows))
+    assert way in text and f"from {60 - change}% to 60%" in text and text.count("On D") == 1
+    assert prompted.retraining(pd.DataFrame(rows[:1])) == ""

@@ -33,6 +33,27 @@ def named(results: pd.DataFrame) -> pd.DataFrame:
     return results.assign(source=readers.where(results["encoder"] != "", rules))
 
 
+def retraining(results: pd.DataFrame) -> str:
+    """For each dataset, whether retraining moved erasure's top sentence towards the evidence."""
+    rows = results.query("subset == 'evidence' and system == 'erasure'")
+    hits = rows[rows["versus"] == ""].set_index(["dataset", "encoder"])["value"]
+    lines = []
+    for _, change in rows[rows["versus"] == "baseline"].iterrows():
+        after = hits[change["dataset"], change["encoder"]]
+        way = "neither clearly towards nor clearly away from"
+        if change["low"] > 0 or change["high"] < 0:
+            way = "towards" if change["value"] > 0 else "away from"
+        lines.append(
+            f"- On {change['dataset']}, retraining moved the attributions **{way}** people's "
+            f"evidence. Erasure's hits went from {after - change['value']:.0f}% to {after:.0f}%.\n"
+        )
+    return "".join(lines) + bool(lines) * (
+        "\nEach comparison is of one small reader with its retrained counterpart, and its interval "
+        "leaves out the noise between seeds. So it describes these readers, and is no verdict on "
+        "the method."
+    )
+
+
 def tempting(results: pd.DataFrame) -> str:
     """For each prompted reader, where erasure finds the pull towards a wrong option."""
     return "\n\n".join(text for text, _ in _tempting(results))
