@@ -123,3 +123,6 @@ def test_a_caption_names_a_shared_slice_once_even_if_only_one_of_its_rows_has_ru
         assert scale_chapter.slice_note(lab, "train", order) == (
             "Samples trained on: DREAM, all that fit in 128 tokens (7 from the train set)."
         )
+    done[plans.reader(rows[1], "baseline", 0).key] = SimpleNamespace(summary={"samples": 8})
+    both = scale_chapter.slice_note(lab, "train", rows)
+    assert "(7 from" in both and "(8 from" in both

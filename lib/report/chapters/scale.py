@@ -58,7 +58,7 @@ def slices(lab: Lab) -> pd.DataFrame:
 
 def slice_note(lab: Lab, use: str, setups: list[ReaderSetup] | None = None) -> str:
     """A sentence for a caption: which samples were used to "train", "score" or "attribute"."""
-    sizes: dict[str, str] = {}  # rows that share a slice name it once
+    sizes: dict[str, set[str]] = {}  # rows that share a slice name it once
     for setup in setups or plans.table_rows(lab.profile):
         seed, split = setup.seeds[0], plans.held_out(setup)[-1]
         stage = {
@@ -69,9 +69,10 @@ def slice_note(lab: Lab, use: str, setups: list[ReaderSetup] | None = None) -> s
         record, where = lab.record(stage), "train" if use == "train" else split
         size = f" ({record.summary['samples']:,} from the {where} set)" if record else ""
         name = f"{dataset(setup)}, {getattr(setup, use).describe()}"
-        sizes[name] = sizes.get(name) or size
+        sizes.setdefault(name, set()).add(size)
     done = {"train": "trained on", "score": "scored", "attribute": "with attributions"}[use]
-    return f"Samples {done}: {'; '.join(name + size for name, size in sizes.items())}."
+    notes = [name + size for name in sizes for size in sorted(sizes[name] - {""}) or [""]]
+    return f"Samples {done}: {'; '.join(notes)}."
 
 
 def settings(profile: Profile) -> pd.DataFrame:
