@@ -110,3 +110,13 @@ def test_the_readers_are_compared_on_what_both_know():
     )
     assert (table.at[0, "Questions"], table.at[0, "Change"].value) == (2, -100)
     assert exam.signs(table, "Change", "Less", "More") == "Less: “T5”."
+
+
+def test_the_answer_names_a_source_as_its_row_does():
+    def sheet(wrong):
+        return pd.DataFrame({"passage": list("abcd"), "known": True, "fooled": wrong})
+
+    rates = {OTHER: 0, exam_plan.RULE: 100, "T5": 0}
+    said = exam.answer({("baseline", source): sheet(rate) for source, rate in rates.items()})
+    assert said.startswith("The distractors in the row “Ends of close sentences” fool the reader")
+    assert "more often than that: “Ends of close sentences”." in said

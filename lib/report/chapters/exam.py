@@ -112,14 +112,14 @@ def answer(found: Sheets) -> str:
     if not rates or floor is None:
         return "The runs that would answer this are missing."
     best = max(rates, key=lambda name: rates[name].value)
-    above = [name for name, rate in rates.items() if (rate - floor).low > 0]
+    above = [name_of(name) for name, rate in rates.items() if (rate - floor).low > 0]
     return (
-        f"The distractors of {best} fool the reader most often: on "
+        f"The distractors in the row “{name_of(best)}” fool the reader most often: on "
         f"**{rates[best]:.0f}** percent of the questions that it otherwise gets right. "
         f"Distractors taken from other questions fool it on {floor:.0f} percent. "
         f"{above_floor(above)} "
         "These rates may be too high, because a distractor that only rewords the right answer "
-        "can be counted as fooling the reader."
+        "counts as fooling the reader whenever rule 3 misses it."
     )
 
 
@@ -127,7 +127,7 @@ def above_floor(names: list[str]) -> str:
     """A sentence that names the systems which do clearly better than unrelated options."""
     if not names:
         return "No system fools it clearly more often than that."
-    return f"The systems that fool it clearly more often than that are: {', '.join(names)}."
+    return f"These systems fool it clearly more often than that: “{'”, “'.join(names)}”."
 
 
 def signs(table: pd.DataFrame, column: str, below: str, above: str) -> str:
