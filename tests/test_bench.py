@@ -25,10 +25,16 @@ def test_both_sides_agree_and_are_timed_in_turn(capsys, monkeypatch):
     ratios = json.loads(capsys.readouterr().out)
     record = Store().find(Bench.of(profiles.load("smoke", max_tokens=128), 10, 2))
     table = bench.results(record).set_index("name")
-    assert list(ratios) == ["train", "attribute", "distractor", "prompted"]
-    (causal,) = map(Store().find, prefixes.Prefixes.of(profiles.load("smoke"), 10, 2))
+    assert list(ratios) == ["train", "attribute", "distractor", "prompted", "prompted_passages"]
+    causal, whole = map(Store().find, prefixes.Prefixes.of(profiles.load("smoke"), 10, 2))
     assert ratios.pop("prompted") == pytest.approx(prefixes.ratios(causal).median(), abs=1e-3)
-    assert causal.summary["gap"] < 1e-4
+    assert ratios.pop("prompted_passages") == pytest.approx(
+        prefixes.ratios(whole).median(), abs=1e-3
+    )
+    assert max(causal.summary["gap"], whole.summary["gap"]) < 1e-4
+    assert (causal.summary["questions"], whole.summary["questions"]) == (1, 3)
+    assert "our goal" in prefixes.answer(causal)
+    assert "That is on 3 prompts about 1 passage, " in prefixes.answer(whole)
     assert ratios == pytest.approx(table["ratio"][list(ratios)].to_dict(), abs=1e-3)
     assert table["ratio"].notna().all()
     assert max(record.summary["gaps"].values()) < 1e-4

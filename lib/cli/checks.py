@@ -79,8 +79,8 @@ def bench(
     table = results(record).set_index("name")
     if as_json:
         ratios = {name: table.at[name, "ratio"] for name in HEADLINES}
-        for one in causal:
-            ratios["prompted"] = prefixes.ratios(one).median()
+        for name, one in zip(("prompted", "prompted_passages"), causal, strict=False):
+            ratios[name] = prefixes.ratios(one).median()
         print(json.dumps({name: round(ratio, 3) for name, ratio in ratios.items()}))
         return
     columns = ["work", "against", "ratio", "lowest", "highest", "at_least", "at_most"]

@@ -91,6 +91,16 @@ def test_a_causal_model_reads_a_shared_prefix_once(folders):
     assert reader.tokens < 0.8 * sum(map(len, sequences))
 
 
+def test_a_second_question_about_a_passage_does_not_read_it_again(folders):
+    first = QUESTIONS[0]
+    second = replace(first, id="second", text="Who else?")
+    apart, together = PromptedReader(folders["chat"]), PromptedReader(folders["chat"])
+    expected = [attribution.erasure(apart, [one])[0].attributions for one in (first, second)]
+    explained = attribution.erasure(together, [first, second])
+    np.testing.assert_allclose([one.attributions for one in explained], expected, atol=2e-5)
+    assert together.tokens < 0.8 * apart.tokens
+
+
 @pytest.mark.parametrize("kind", ["t5", "chat"])
 def test_a_gradient_is_the_slope_of_the_logits_in_a_paragraphs_weight(folders, kind):
     reader = PromptedReader(folders[kind])

@@ -29,24 +29,38 @@ class Prefixes(Stage):
     model: Prompted
     questions: Slice
     rounds: PositiveInt
+    whole_passages: bool = False  # add every other question about the slice's passages
 
     @classmethod
     def of(cls, profile: Profile, questions: int = 40, rounds: int = 3) -> list["Prefixes"]:
-        """The trial, on a tenth of the benchmark's number of questions, if there is a model."""
+        """If there is a model: a tenth of the benchmark's number of questions, and then all the
+        questions about the passages of half of those."""
         names = [row.dataset for row in profile.readers]
-        dataset, rule = "race" if "race" in names else names[0], Rule(size=questions // 10)
-        few = Slice(dataset=dataset, split="dev", rule=rule)
-        timed = filter(None, [profile.prompted.timed])
-        return [cls(model=Prompted(model=name), questions=few, rounds=rounds) for name in timed]
+        dataset, few = "race" if "race" in names else names[0], questions // 10
+        return [
+            cls(
+                model=Prompted(model=name),
+                questions=Slice(dataset=dataset, split="dev", rule=Rule(size=size)),
+                rounds=rounds,
+                whole_passages=whole,
+            )
+            for name in filter(None, [profile.prompted.timed])
+            for size, whole in ((few, False), (max(1, few // 2), True))
+        ]
 
     def describe(self) -> str:
-        return f"time {self.model.title()} on {self.questions.describe()}"
+        whole = "the whole passages of " * self.whole_passages
+        return f"time {self.model.title()} on {whole}{self.questions.describe()}"
 
     def compute(self, job: "Job") -> Output:
         from lib.tools.bench import peers, trials
 
         reader: Any = self.model.load(job)
         prompts: Any = self.questions.samples(reader.assembler)
+        passages = {prompt.question.paragraphs for prompt in prompts}
+        if self.whole_passages:
+            asked = [one for one in self.questions.questions() if one.paragraphs in passages]
+            prompts = [prompt for one in asked for prompt in reader.samples_of(one)]
         if not reader.causal:
             raise UserError(f"Only a causal model shares prefixes, and {reader.name} is not one.")
         sides: trials.Trials = {
@@ -61,8 +75,8 @@ class Prefixes(Stage):
             if not (gap := trials.gap(*values.values())) <= trials.SAME:
                 raise UserError(f"We and Captum differ by {gap:.2g}, so no time is kept.")
         length = float(np.mean([prompt.tokens for prompt in prompts]))
-        summary = {"questions": len(prompts), "mean_length": length, "gap": gap}
-        return Output({"trials": pd.DataFrame(rows)}, summary)
+        sizes = {"questions": len(prompts), "passages": len(passages), "mean_length": length}
+        return Output({"trials": pd.DataFrame(rows)}, sizes | {"gap": gap})
 
 
 def ratios(record: Record) -> pd.Series:
@@ -74,11 +88,21 @@ def ratios(record: Record) -> pd.Series:
 def answer(record: Record) -> str:
     """The result and its conditions."""
     ratio, summary, machine = ratios(record), record.summary, record.info["hardware"]
+    config, prompts = record.info["config"], f"{summary['questions']} prompts"
+    speed = (
+        f"erasure is {ratio.median():.2f} times as fast as Captum's ({ratio.min():.2f} to "
+        f"{ratio.max():.2f} over the rounds)"
+    )
+    if config.get("whole_passages"):
+        finding = f"When all the questions about a passage are explained together, {speed}."
+        prompts += f" about {summary['passages']} passage" + "s" * (summary["passages"] > 1)
+    else:
+        finding = (
+            f"With {config['model']['model']} and questions that are drawn one by one, {speed}, "
+            f"which {'meets' if ratio.median() >= GOAL else 'misses'} our goal of {GOAL}."
+        )
     return (
-        f"With {record.info['config']['model']['model']}, erasure is {ratio.median():.2f} times as "
-        f"fast as Captum's ({ratio.min():.2f} to {ratio.max():.2f} over the rounds), which "
-        f"{'meets' if ratio.median() >= GOAL else 'misses'} our goal of {GOAL}. That is on "
-        f"{summary['questions']} prompts of {summary['mean_length']:.0f} tokens on average, on "
+        f"{finding} That is on {prompts}, of {summary['mean_length']:.0f} tokens on average, on "
         f"{machine['name']} with {machine['threads']} threads. The two sides' attributions differ "
         f"by at most {summary['gap']:.0e} of their largest value."
     )
