@@ -12,7 +12,9 @@ readers:
     batch: 16
     epochs: 3
     warmup: 0.1
-    alpha: 0.1 # provisional: the study's dev scores choose it, so run the study first
+    alpha: 0.1 # chosen by the dev scores of the study below, as is the variant
+    variants:
+      margin: {penalty: margin}
     seeds: [0, 1, 2]
     revisit: 1000
   - &race # as in cpu
@@ -50,7 +52,7 @@ readers:
     attribute: {size: 600}
     revisit: 400
 
-study: # why does retraining hurt?
+study: # when does retraining hurt?
   - &short
     <<: *dream
     epochs: 2
