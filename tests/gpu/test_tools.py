@@ -76,7 +76,8 @@ def test_run_and_verify(printed, runs):
 
 def test_bench(printed):
     ratios = printed("bench", *SETTINGS, "--questions=10", "--rounds=1", "--json")
-    assert list(json.loads(ratios)) == ["train", "attribute", "distractor", "prompted"]
+    headlines = ["train", "attribute", "distractor", "prompted", "prompted_passages"]
+    assert list(json.loads(ratios)) == headlines
 
 
 def test_the_library_alone(each_gpu, questions):
