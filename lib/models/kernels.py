@@ -1,13 +1,17 @@
-"""The precision of inference, and the fastest kernel that the device has for it."""
+"""The precision of a pass, and the fastest kernel that the device has for it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from lib.devices import low_precision
+
+LARGE_PRODUCT = 2**22  # multiplications: in a smaller one, oneDNN's set-up costs more than it saves
 
 
 class _OneDnnLinear(TorchFunctionMode):
@@ -21,6 +25,62 @@ class _OneDnnLinear(TorchFunctionMode):
             if x.dtype == torch.float32 and x.numel() and not x.is_mkldnn:
                 return func(x.to_mkldnn(), weight, bias).to_dense()
         return func(*args, **(kwargs or {}))
+
+
+class _OneDnnProducts(torch.autograd.Function):
+    """A linear layer on rows, whose backward pass is in oneDNN too.
+
+    It calls the operator that torch's compiler uses. The public one copies each factor first.
+    """
+
+    @staticmethod
+    def forward(saved: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        saved.save_for_backward(rows, weight)
+        return _product(rows, weight, bias)
+
+    @staticmethod
+    def backward(saved: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        (rows, weight), wanted = saved.saved_tensors, saved.needs_input_grad
+        return (
+            _product(gradient, weight.T) if wanted[0] else None,
+            _product(gradient.T, rows.T) if wanted[1] else None,
+            gradient.sum(0) if wanted[2] else None,
+        )
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
+def _trained_linear(layer: nn.Linear, x: Tensor) -> Tensor:
+    large = x.numel() * layer.out_features >= LARGE_PRODUCT
+    if not (large and torch.is_grad_enabled() and x.dtype == torch.float32):
+        return nn.Linear.forward(layer, x)
+    rows = _OneDnnProducts.apply(x.reshape(-1, layer.in_features), layer.weight, layer.bias)
+    return rows.view(*x.shape[:-1], -1)
+
+
+def _has_onednn(device: torch.device) -> bool:
+    return (
+        device.type == "cpu"
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and torch.backends.mkldnn.is_available()
+    )
+
+
+def _slow_by_default(device: torch.device) -> bool:
+    return _has_onednn(device) and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
+@contextmanager
+def float32_training(model: nn.Module, device: torch.device) -> Iterator[None]:
+    """Train the model's linear layers in oneDNN, on the CPUs whose AVX-512 MKL leaves unused."""
+    with ExitStack() as undo:
+        for layer in model.modules() if _slow_by_default(device) else ():
+            if type(layer) is nn.Linear and "forward" not in vars(layer):
+                vars(layer)["forward"] = partial(_trained_linear, layer)
+                undo.callback(delattr, layer, "forward")
+        yield
 
 
 @contextmanager
@@ -43,15 +103,10 @@ def float32(device: torch.device, tf32: bool = False) -> Iterator[None]:
 @contextmanager
 def float32_inference(device: torch.device, tf32: bool = False) -> Iterator[None]:
     """`float32` without gradients."""
-    onednn = (
-        device.type == "cpu"
-        and torch.backends.cpu.get_cpu_capability() == "AVX512"
-        and torch.backends.mkldnn.is_available()
-    )
     with (
         torch.no_grad(),
         float32(device, tf32),
-        _OneDnnLinear() if onednn else nullcontext(),
+        _OneDnnLinear() if _has_onednn(device) else nullcontext(),
     ):
         yield
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import lru_cache, partial
 from typing import Any, Protocol
 
@@ -17,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from lib import progress
 from lib.devices import Process, Runtime, low_precision, processes, within_memory
 from lib.errors import UserError
+from lib.models.kernels import float32_training
 from lib.training.checkpoints import Checkpoints, State
 from lib.training.schedule import Schedule, epoch_order
 
@@ -80,7 +81,8 @@ def train(
         )
 
     bar = progress.bar("train", length, len(state.log), delay=2 if checkpoints else 0)
-    with _prepared(model, device, runtime.gradient_checkpointing), bar as shown:
+    kernels = float32_training(model, device) if dtype == torch.float32 else nullcontext()
+    with _prepared(model, device, runtime.gradient_checkpointing), kernels, bar as shown:
         for step in range(len(state.log), length):
             epoch, position = divmod(step, per_epoch)
             batch = order(epoch)[position * schedule.batch :][: schedule.batch]
