@@ -39,7 +39,7 @@ class _OneDnnProducts(torch.autograd.Function):
         return _product(rows, weight, bias)
 
     @staticmethod
-    def backward(saved: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(saved: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (rows, weight), wanted = saved.saved_tensors, saved.needs_input_grad
         return (
             _product(gradient, weight.T) if wanted[0] else None,
