@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from lib.devices import low_precision
 
-LARGE_PRODUCT = 2**22  # multiplications: in a smaller one, oneDNN's set-up costs more than it saves
+LARGE_PRODUCT = 2**22  # multiplications: a rough guess at where oneDNN's set-up starts to pay
 
 
 class _OneDnnLinear(TorchFunctionMode):
