@@ -1,8 +1,10 @@
 """A pretrained sequence-to-sequence model, such as T5, fine-tuned to write one distractor."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +22,18 @@ MAX_TOKENS = 512
 IGNORED = -100
 
 
+def _attend_together(
+    attend: Callable[..., Any], hidden: Tensor, key_value_states: Tensor, **more: Any
+) -> tuple[Any, ...]:
+    """T5's attention to the article, where a question's beams may share one copy of it.
+
+    It takes no account of a query's position, so the beams can pass for one row's tokens.
+    """
+    queries = hidden.view(len(key_value_states), -1, hidden.shape[-1])
+    output, *rest = attend(queries, key_value_states, **more)
+    return output.view_as(hidden), *rest
+
+
 class PretrainedGenerator(nn.Module):
     """It reads ordinary text, with the article last so that only its end is ever cut."""
 
@@ -30,6 +44,9 @@ class PretrainedGenerator(nn.Module):
         super().__init__()
         self.tokenizer = pretrained.tokenizer(name)
         self.model = pretrained.model(AutoModelForSeq2SeqLM, name, dropout)
+        self._t5 = self.model.config.model_type == "t5"
+        for block in self.model.decoder.block if self._t5 else ():
+            block.layer[1].forward = partial(_attend_together, block.layer[1].forward)
         self.eval()
 
     def save(self, folder: Path) -> None:
@@ -60,9 +77,7 @@ class PretrainedGenerator(nn.Module):
         ids, mask = (
             send(inputs[name], self.model.device) for name in ("input_ids", "attention_mask")
         )
-        if (
-            self.model.config.model_type == "t5"
-        ):  # Transformers waits for a GPU to inspect a 2-D one
+        if self._t5:  # Transformers waits for a GPU to inspect a 2-D one
             mask = (1.0 - mask[:, None, None]) * torch.finfo(torch.float32).min
         return self.model.get_encoder()(input_ids=ids, attention_mask=mask)[0], mask
 
@@ -98,19 +113,22 @@ class PretrainedGenerator(nn.Module):
 
         A question's beams have the same keys and values for its article. So those are computed
         once, and moved only when a question leaves, not at each step as `generate` moves them.
+        T5 keeps one copy of them for a question, and other models one for each beam.
         """
         cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
         renamed = "cache" in inspect.signature(self.model.forward).parameters  # within version 5
         caching = {"cache" if renamed else "past_key_values": cache, "use_cache": True}
-        seated = torch.arange(len(states))
+        seated = torch.arange(len(states))  # the question of each row of `states`, in order
 
         def advance(question: Tensor, parents: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
             nonlocal seated, states, mask
             parents, tokens = send(parents, states.device), send(tokens, states.device)
             cache.self_attention_cache.reorder_cache(parents)
-            if not torch.equal(question, seated):
-                cache.cross_attention_cache.reorder_cache(parents)
-                seated, states, mask = question, states[parents], mask[parents]
+            wanted = question.unique() if self._t5 else question
+            if not torch.equal(wanted, seated):
+                kept = send(torch.searchsorted(seated, wanted), states.device)
+                cache.cross_attention_cache.reorder_cache(kept)
+                seated, states, mask = wanted, states[kept], mask[kept]
             output = self.model(
                 encoder_outputs=(states,),
                 attention_mask=mask,
