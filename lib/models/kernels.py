@@ -14,24 +14,29 @@ from lib.devices import low_precision
 LARGE_PRODUCT = 2**22  # multiplications: a rough guess at where oneDNN's set-up starts to pay
 
 
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A linear layer in oneDNN, with no gradient.
+
+    It calls the operator that torch's compiler uses. The public one copies each factor first.
+    """
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
 class _OneDnnLinear(TorchFunctionMode):
     """Sends linear layers to oneDNN. Torch's default, MKL, leaves AVX-512 unused on AMD."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func is torch.nn.functional.linear and len(args) == 3:
-            x, weight, bias = args
+        if func is torch.nn.functional.linear and len(args) == 3 and not torch.is_grad_enabled():
+            x = args[0]
             if x.dtype == torch.float32 and x.numel() and not x.is_mkldnn:
-                return func(x.to_mkldnn(), weight, bias).to_dense()
+                return _product(*args)
         return func(*args, **(kwargs or {}))
 
 
 class _OneDnnProducts(torch.autograd.Function):
-    """A linear layer on rows, whose backward pass is in oneDNN too.
-
-    It calls the operator that torch's compiler uses. The public one copies each factor first.
-    """
+    """A linear layer on rows, whose backward pass is in oneDNN too."""
 
     @staticmethod
     def forward(saved: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -46,10 +51,6 @@ class _OneDnnProducts(torch.autograd.Function):
             _product(gradient.T, rows.T) if wanted[1] else None,
             gradient.sum(0) if wanted[2] else None,
         )
-
-
-def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
 
 
 def _trained_linear(layer: nn.Linear, x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Training in oneDNN gives the default kernels' gradients."""
+"""oneDNN gives the default kernels' outputs and gradients."""
 
 import pytest
 import torch
@@ -54,3 +54,16 @@ def test_small_products_and_the_trained_model_use_the_default_kernels(products):
         gradients(model, torch.randn(2, 3, 96))
     gradients(model, torch.randn(5, 90, 96))
     assert not products
+
+
+def test_inference_gives_the_default_kernels_outputs_and_leaves_gradients_to_them(
+    products, monkeypatch
+):
+    monkeypatch.setattr(kernels, "_has_onednn", lambda device: True)
+    model, x = network(), torch.randn(5, 9, 96)
+    expected = gradients(model, x)
+    with kernels.float32_inference(CPU):
+        torch.testing.assert_close(model(x.transpose(0, 1)), expected[0])
+        with torch.enable_grad():
+            torch.testing.assert_close(gradients(model, x), expected)
+    assert len(products) == 2

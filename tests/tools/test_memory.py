@@ -13,13 +13,14 @@ from tests.support import saved
 SCRIPT = """
 import contextlib, sys, psutil, torch
 from lib.cli import app
+from lib.models.kernels import _product
 
 with contextlib.suppress(SystemExit):  # a random model may write no distractor
     app(sys.argv[1:])
 weight, sizes = torch.ones(32, 32), []
 for lengths in (range(1, 100), range(100, 700)):
     for length in lengths:
-        torch.nn.functional.linear(torch.ones(length, 32).to_mkldnn(), weight)
+        _product(torch.ones(length, 32), weight)
     sizes.append(psutil.Process().memory_info().rss)
 print((sizes[1] - sizes[0]) / 1e6)
 """
