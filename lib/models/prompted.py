@@ -3,7 +3,6 @@
 import inspect
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +15,16 @@ from lib import progress
 from lib.data import Question
 from lib.devices import send, within_memory
 from lib.errors import UserError
-from lib.models import pretrained
+from lib.models import prefixes, pretrained
 from lib.models.batching import pack
 from lib.models.inputs import Ids
 from lib.models.kernels import float32, float32_inference
+from lib.models.prefixes import HIDDEN
 from lib.models.prompts import Prompt, Prompter
 from lib.models.settings import PromptSettings
 
 CHUNK = 16  # questions that are scored together
 EASY = Question("easy", ("It is red.",), "What colour is it?", ("Red", "Blue", "Green"))
-HIDDEN = torch.finfo(torch.float32).min  # the attention score of a token that can't be seen
 
 
 class PromptedReader(nn.Module):
@@ -58,11 +57,12 @@ class PromptedReader(nn.Module):
         self.tokens = 0  # real tokens read so far
         self._accepts = inspect.signature(self.model.forward).parameters
         # Recurrent layers, as in Mamba, can't go back to an earlier token.
-        layers = set(getattr(config, "layer_types", None) or ())
+        layers = set(getattr(config.get_text_config(), "layer_types", None) or ())
         plain = layers <= {"full_attention", "sliding_attention"}
-        self._reuses = self.causal and plain and self.model.is_backend_compatible()
+        self._attends = self.causal and plain and self.model.is_backend_compatible()
         self._unchecked = True
         self.eval().requires_grad_(False)
+        self._reuses = self._attends and prefixes.exact(self.model)
 
     def samples_of(self, question: Question | Prompt) -> list[Prompt]:
         """A question cut to fit: one prompt, or one per option where each is judged alone."""
@@ -100,7 +100,7 @@ class PromptedReader(nn.Module):
 
         A paragraph's log m is added to its tokens' attention scores as keys.
         """
-        if not self.tokenizer.is_fast or (self.causal and not self._reuses):
+        if not self.tokenizer.is_fast or (self.causal and not self._attends):
             raise UserError(f"The gradient method can't weigh attention in {self.name!r}.")
         return [self._slopes(prompt, weight) for prompt in prompts]
 
@@ -158,11 +158,13 @@ class PromptedReader(nn.Module):
             if bias is not None:
                 mask = bias.where(mask == 1, HIDDEN)[:, None, None]
             return self.model(ids, mask, decoder_input_ids=start, use_cache=False).logits[:, 0]
-        more = {"position_ids": (mask.cumsum(1) - 1).clamp(min=0)}
+        more: dict[str, Any] = {"position_ids": (mask.cumsum(1) - 1).clamp(min=0)}
         if bias is not None:
             seen = torch.ones(ids.shape[1], ids.shape[1], device=ids.device).tril() * mask[:, None]
             mask = bias[:, None].where(seen == 1, HIDDEN)[:, None]
-        return self._continue(ids, attention_mask=mask, use_cache=False, **more)
+        more |= {"attention_mask": mask, "use_cache": False, "logits_to_keep": 1}
+        more = {name: value for name, value in more.items() if name in self._accepts}
+        return self.model(ids, **more).logits[:, -1]
 
     def pad(self, sequences: Sequence[Ids]) -> tuple[Tensor, Tensor]:
         """Ids and mask [sequences, tokens]. A causal model's padding is on the left."""
@@ -202,31 +204,13 @@ class PromptedReader(nn.Module):
         return torch.stack([rows[ids] for ids in sequences])
 
     def _reusing_prefixes(self, sequences: list[Ids], words: list[int]) -> Tensor:
-        """The same for a causal model, which keeps the keys and values of all that comes before
-        the first token in which a sequence differs from the last one.
-
-        In sorted order, sequences that share a long prefix stand together.
-        """
-        cache, rows = transformers.DynamicCache(), {}
-        last: Ids = ()
-        chosen = send(words, self.model.device)
-        name = "cache" if "cache" in self._accepts else "past_key_values"  # within version 5
-        for ids in sorted(set(sequences)):
-            pairs = zip(last, ids[:-1], strict=False)
-            shared = len([*takewhile(lambda pair: pair[0] == pair[1], pairs)])
-            if last:
-                cache.crop(shared - len(last))
-            rest = send([ids[shared:]], self.model.device)
-            logits = self._continue(rest, use_cache=True, **{name: cache})
-            last, rows[ids] = ids, logits[0].log_softmax(-1)[chosen]
-            self.tokens += len(ids) - shared
+        """The same for a causal model, which reads a prefix that sequences share only once."""
+        groups, chosen = prefixes.passes(sequences, self.budget), send(words, self.model.device)
+        rows: dict[Ids, Tensor] = {}
+        for group, logits in zip(groups, prefixes.next_tokens(self.model, groups), strict=True):
+            rows |= zip((one.ids for one in group), logits.log_softmax(-1)[:, chosen], strict=True)
+            self.tokens += sum(len(one.rest) for one in group)
         return torch.stack([rows[ids] for ids in sequences])
-
-    def _continue(self, ids: Tensor, **more: Any) -> Tensor:
-        """A causal model's logits after its last token."""
-        more["logits_to_keep"] = 1
-        more = {name: value for name, value in more.items() if name in self._accepts}
-        return self.model(ids, **more).logits[:, -1]
 
     def _slopes(self, prompt: Prompt, weight: float) -> np.ndarray:
         device, replies = self.model.device, self.assembler.reply_ids(prompt)

@@ -24,6 +24,9 @@ CAUSAL = {
         **ids, **SHAPE, num_key_value_heads=1, sliding_window=48
     ),
     "gpt2": lambda **ids: transformers.GPT2Config(**ids, n_embd=32, n_layer=1, n_head=2),
+    "eager": lambda **ids: transformers.Gemma2Config(  # with a window in one layer of two
+        **ids, **SHAPE, num_key_value_heads=1, head_dim=16, sliding_window=48
+    ),
     "recurrent": lambda **ids: transformers.MambaConfig(**ids, hidden_size=8, num_hidden_layers=1),
 }
 
@@ -89,6 +92,45 @@ def test_a_causal_model_reads_a_shared_prefix_once(folders):
     attribution.erasure(reader, QUESTIONS[:1])
     assert reader.tokens == len({ids[:n] for ids in sequences for n in range(1, len(ids) + 1)})
     assert reader.tokens < 0.8 * sum(map(len, sequences))
+
+
+@pytest.mark.parametrize("kind", ["chat", "sliding", "eager", "gpt2"])
+def test_erasures_share_passes_up_to_the_budget_with_the_same_values(folders, kind):
+    reader, passes = PromptedReader(folders[kind]), []
+    reader.score(QUESTIONS[:1])  # the first call also asks an easy question
+    reader.model.register_forward_pre_hook(lambda _, given: passes.append(given[0].numel()))
+    found, counts = [], []
+    for reader.budget in (1, 400, 10**6):
+        passes.clear()
+        found.append(attribution.erasure(reader, QUESTIONS[:1])[0].attributions)
+        counts.append(len(passes))
+        assert reader.budget == 1 or max(passes) <= reader.budget
+    assert 1 + len(QUESTIONS[0].paragraphs) == counts[0] > counts[1] > counts[2] == 1
+    np.testing.assert_allclose(found[1:], found[:1] * 2, atol=2e-5)
+
+
+def test_a_model_that_makes_its_own_attention_mask_reads_every_prompt_whole(folders, tmp_path):
+    tokenizer = pretrained.tokenizer(folders["chat"])
+    torch.manual_seed(0)
+    model = transformers.DogeForCausalLM(transformers.DogeConfig(vocab_size=900, **SHAPE))
+    for layer in model.model.layers:
+        torch.nn.init.normal_(layer.self_attn.A)
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    reader = PromptedReader(tmp_path)
+    np.testing.assert_allclose(
+        reader.score(QUESTIONS[:1]), [asked(reader, QUESTIONS[0])], atol=2e-5
+    )
+
+
+def test_a_failed_pass_leaves_the_model_its_own_attention(folders):
+    reader = PromptedReader(folders["chat"])
+    expected = reader.score(QUESTIONS[:1])[0]
+    hook = reader.model.model.layers[1].register_forward_pre_hook(lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        reader.score(QUESTIONS[:1])
+    hook.remove()
+    np.testing.assert_allclose(asked(reader, QUESTIONS[0]), expected, atol=2e-5)
 
 
 def test_a_second_question_about_a_passage_does_not_read_it_again(folders):
