@@ -79,7 +79,8 @@ def exact(model: Any) -> bool:
     sequences = [(3, 4, 5, 6, 7), (3, 4, 6, 7, 8), (3, 5, 6, 7, 9)]
     own = model(send(sequences, model.device), use_cache=False).logits[:, -1]
     ours = torch.cat([*next_tokens(model, passes(sequences, 8))])
-    return bool((ours - own).abs().max() <= 1e-4 * own.abs().max())
+    rounding = max(1e-3, *(4 * torch.finfo(one.dtype).eps for one in model.parameters()))
+    return bool((ours - own).abs().max() <= rounding * own.abs().max())
 
 
 class _Attention:

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,6 @@ class PromptedReader(nn.Module):
         self._attends = self.causal and plain and self.model.is_backend_compatible()
         self._unchecked = True
         self.eval().requires_grad_(False)
-        self._reuses = self._attends and prefixes.exact(self.model)
 
     def samples_of(self, question: Question | Prompt) -> list[Prompt]:
         """A question cut to fit: one prompt, or one per option where each is judged alone."""
@@ -174,6 +174,11 @@ class PromptedReader(nn.Module):
             table[0, row, real], table[1, row, real] = ids, 1
         padded, mask = send(table, self.model.device)
         return padded, mask
+
+    @cached_property
+    def _reuses(self) -> bool:
+        with float32_inference(self.model.device):
+            return self._attends and prefixes.exact(self.model)
 
     def _score(self, prompts: list[Prompt]) -> list[np.ndarray]:
         if not prompts:
