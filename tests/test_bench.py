@@ -71,3 +71,21 @@ def test_without_captum_the_message_says_how_to_get_it(monkeypatch, runs):
     monkeypatch.delitem(sys.modules, "lib.tools.bench.peers")
     assert "pip install captum" in mcqbook(*SMALL)
     assert not runs.exists()
+
+
+@pytest.mark.parametrize(
+    ("captum", "verdict"),
+    [
+        ([1.5, 1.6, 1.7], "meets our goal of 1.5."),
+        ([1.4, 1.6, 1.7], "meets our goal of 1.5, though not in every round."),
+        ([1.3, 1.4, 1.6], "misses our goal of 1.5, though not in every round."),
+        ([1.2, 1.3, 1.4], "misses our goal of 1.5."),
+    ],
+)
+def test_rounds_on_both_sides_of_the_goal_are_mentioned(monkeypatch, captum, verdict):
+    record = SimpleNamespace(
+        summary={"questions": 4, "mean_length": 400, "gap": 1e-5},
+        info={"hardware": {"name": "a CPU", "threads": 2}, "config": {"model": {"model": "m"}}},
+    )
+    monkeypatch.setattr(prefixes, "ratios", lambda _: pd.Series(captum))
+    assert verdict in prefixes.answer(record)

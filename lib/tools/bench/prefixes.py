@@ -97,9 +97,10 @@ def answer(record: Record) -> str:
         finding = f"When all the questions about a passage are explained together, {speed}."
         prompts += f" about {summary['passages']} passage" + "s" * (summary["passages"] > 1)
     else:
+        doubt = ", though not in every round" * bool(ratio.min() < GOAL <= ratio.max())
         finding = (
             f"With {config['model']['model']} and questions that are drawn one by one, {speed}, "
-            f"which {'meets' if ratio.median() >= GOAL else 'misses'} our goal of {GOAL}."
+            f"which {'meets' if ratio.median() >= GOAL else 'misses'} our goal of {GOAL}{doubt}."
         )
     return (
         f"{finding} That is on {prompts}, of {summary['mean_length']:.0f} tokens on average, on "
