@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import torch
 
-from lib import attribution, data, functions
+from lib import attribution, data, functions, records
 from lib.attribution import NONE, Explanation
 from lib.errors import UserError
 from lib.experiments import plans
@@ -17,6 +17,7 @@ from lib.models.generator import Generator
 from lib.models.reader import Reader
 from lib.stages import verify
 from lib.stages.reading import Attribute
+from lib.stages.stage import with_inputs
 from lib.stages.store import Store
 from lib.training import fit
 from lib.training.objectives import ReaderObjective
@@ -26,7 +27,7 @@ from tests.support import mcqbook, row, scores
 FEW = data.load("sample", "train")[:4]
 EXAMPLE = """
 import sys
-from lib import attribution, data, training
+from lib import attribution, data, training, records
 from lib.models.generator import Generator
 from lib.models.reader import Reader
 
@@ -127,12 +128,25 @@ def test_the_margin_erases_the_paragraph_whose_removal_helps_most_or_none():
     assert list(to_erase(sample, Explanation(np.zeros(3), a[1:2]), "margin")) == [NONE] * 3
 
 
-def test_the_margin_makes_the_baselines_local_table_again_if_it_is_gone():
+def test_the_margin_retrains_from_a_published_record_with_no_weights(tmp_path):
+    margin = changed(plans.reader(row(), "retrained", 0), penalty="margin")
+    for given in with_inputs([margin.attributions]):
+        records.publish(done(given), tmp_path / "book")
+    elsewhere = Store(tmp_path / "elsewhere", tmp_path / "book")
+    assert elsewhere.missing([margin]) == [margin]
+    elsewhere.run([margin])
+    assert elsewhere.find(margin).info["digest"] == done(margin).info["digest"]
+
+
+def test_attributions_without_the_margins_paragraph_are_redone_for_the_margin_only(tmp_path):
     paper = plans.reader(row(), "retrained", 0)
-    margin = changed(paper, penalty="margin")
-    (done(paper.attributions).local() / "attributions.parquet").unlink()
+    margin, record = changed(paper, penalty="margin"), done(paper.attributions)
+    older = {"samples": record.table("samples").drop(columns="margin")}
+    (tmp_path / "draft").mkdir()
+    records.write(tmp_path / "draft", record.folder, older, record.info)
     assert Store().missing([paper]) == [paper]
     assert Store().missing([margin]) == [paper.attributions, margin]
+    assert done(margin).summary["penalised"] > 0
 
 
 def test_a_penalty_gets_each_samples_own_options_with_the_logit_where_nothing_is_erased():

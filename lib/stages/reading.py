@@ -16,6 +16,7 @@ from lib.errors import UserError
 from lib.functions import resolve
 from lib.models.inputs import RIGHT, Sample
 from lib.models.settings import PromptSettings, ReaderSettings
+from lib.records import Record
 from lib.stages.job import Job
 from lib.stages.slices import Slice
 from lib.stages.stage import Output, Stage
@@ -79,10 +80,8 @@ class TrainReader(Stage):
     def _known(cls, given: Any) -> Any:
         return penalty_of(given) if isinstance(given, str) else given
 
-    @property
-    def needs_local(self) -> tuple[str, ...]:  # type: ignore[override]
-        """The margin's paragraph is chosen from all of the attributions, which stay local."""
-        return ("attributions",) if self.penalty == "margin" else ()
+    def accepts(self, record: Record) -> bool:
+        return self.penalty != "margin" or "margin" in record.table("samples")
 
     def check(self) -> None:
         penalty_of(self.penalty)
@@ -139,8 +138,7 @@ class TrainReader(Stage):
             raise UserError("The attributions are of other questions than the training set.")
         margin = self.penalty == "margin"
         if margin:
-            whole = job.record(self.attributions).table("attributions")["attributions"]
-            table["indexes"] = list(map(_margin_indexes, samples, table["logits"], whole))
+            table["indexes"] = list(map(np.full_like, table["indexes"], table["margin"]))
         rng, indexes, hits = np.random.default_rng(self.seed), [], []
         for sample, illogical in zip(samples, table["indexes"], strict=True):
             count, penalised = len(sample.paragraphs), illogical != NONE
@@ -280,13 +278,6 @@ def _method_of(given: Any) -> Any:
     return resolve("method", given, attribution.METHODS, ("reader", "questions"))
 
 
-def _margin_indexes(sample: Sample, logits: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    from lib.training.readers import to_erase
-
-    a = flat.reshape(-1, len(logits))[: len(sample.paragraphs)]
-    return to_erase(sample, Explanation(logits, a), "margin")
-
-
 def _identify(samples: list[Sample]) -> pd.DataFrame:
     """The columns that say which sample a row is. `option` is -1 for a whole question."""
     return pd.DataFrame(
@@ -310,6 +301,7 @@ def _describe(sample: Sample, logits: np.ndarray, a: np.ndarray) -> dict[str, An
     return {
         "logits": logits,
         "indexes": to_erase(sample, Explanation(logits, a)),
+        "margin": to_erase(sample, Explanation(logits, a), "margin")[0],  # the same for all logits
         "score": np.float32(attribution.illogical_score(a, sample.label)),
         "extremes": attribution.extremes(a).ravel(),
         "centred": attribution.extremes(attribution.centred(a)).ravel(),

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from lib.config import Config, digest
+from lib.records import Record
 
 
 @dataclass
@@ -64,6 +65,10 @@ class Stage(Config):
 
     def check(self) -> None:
         """Fail before any stage starts, if something that this one needs isn't installed."""
+
+    def accepts(self, record: Record) -> bool:
+        """False for an input's record that lacks a column which this stage reads. It is redone."""
+        return True
 
     def compute(self, job: Any) -> Output:
         """Do the work, given a `Job`. Files written to `job.local` join the record."""

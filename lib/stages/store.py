@@ -174,12 +174,13 @@ class Store:
         return usual
 
     def _waits_for(self, stage: Stage) -> list[Stage]:
-        """The inputs that are missing, or whose weights are needed and absent."""
+        """The inputs that are missing, or whose records lack weights or columns that it needs."""
         return [
             needed
             for name, needed in stage.inputs().items()
             if (record := self.find(needed)) is None
             or (name in stage.needs_local and not record.has_local)
+            or not stage.accepts(record)
         ]
 
     def _marker(self, stages: list[Stage]) -> Path:

@@ -187,7 +187,7 @@ def _parts(stage: Stage, source: Store, chain: bool) -> tuple[list[Stage], list[
     def visit(one: Stage) -> None:
         for name, needed in one.inputs().items():
             kept = one.trains and not chain and name not in one.needs_local
-            if kept and (record := source.find(needed)):
+            if kept and (record := source.find(needed)) and one.accepts(record):
                 reused.append(record)
             else:
                 visit(needed)
