@@ -27,7 +27,7 @@ from tests.support import mcqbook, row, scores
 FEW = data.load("sample", "train")[:4]
 EXAMPLE = """
 import sys
-from lib import attribution, data, training, records
+from lib import attribution, data, training
 from lib.models.generator import Generator
 from lib.models.reader import Reader
 
