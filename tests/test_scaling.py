@@ -8,15 +8,19 @@ import os
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from lib.attribution import NONE
+from lib.devices import Process
 from lib.experiments import with_inputs
 from lib.stages import reading, verify
 from lib.stages.job import Job
 from lib.stages.store import Store
+from lib.training.loop import share
 from tests import support
 
 RETRAINED = support.scores("retrained")
@@ -81,6 +85,20 @@ def test_two_processes_on_a_bare_host_give_the_result_of_one(runs, tmp_path, mon
     chunks = ["attribute-2", "attribute-6", "score-2", "generate-2"]
     assert (runs / "saved-1").read_text().split() == [f"{name}.parquet.gz" for name in chunks]
     assert not any(name in (runs / "saved-0").read_text() for name in chunks)
+
+
+@pytest.mark.parametrize(
+    ("device", "size", "shares"),
+    [
+        ("cpu", 1, [[[0], [3], [4]], [[1], [2], [5]]]),
+        ("cpu", 6, [[[0, 1, 2]], [[3, 4, 5]]]),  # too few micro-batches to go round
+        ("cuda", 2, [[[0, 1], [2]], [[3, 4], [5]]]),
+    ],
+)
+def test_each_example_of_a_step_goes_to_one_process(device, size, shares):
+    objective = SimpleNamespace(split=lambda xs: [xs[k:][:size] for k in range(0, len(xs), size)])
+    both = [Process(torch.device(device), place, 2) for place in range(2)]
+    assert [share(objective, [*range(6)], process) for process in both] == shares
 
 
 @pytest.mark.parametrize("mode", ["compute", "fresh"])

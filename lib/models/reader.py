@@ -24,6 +24,7 @@ from lib.models.kernels import float32, float32_inference
 from lib.models.settings import ReaderSettings
 
 CHUNK = 256  # questions that are scored together
+LONG = 200  # tokens, over which a CPU trains faster in 16 bits with the fused attention kernel
 
 
 class Tensors(NamedTuple):
@@ -184,6 +185,8 @@ class Reader(nn.Module):
     def forward(self, inputs: Sequence[Input]) -> Tensor:
         """Logits [sequences, outputs] in float32, computed in length-sorted batches."""
         lengths = [len(sequence.ids) for sequence in inputs]
+        if self.training:
+            self._choose_attention(max(lengths))
         groups = pack(lengths, self.budget if self.padding else 0)
         tables = (self._pad([inputs[i] for i in group], self.padding) for group in groups)
         logits = torch.cat([self.logits(*self._send(table)) for table in tables])
@@ -203,11 +206,18 @@ class Reader(nn.Module):
         return within_memory(lambda: self.eval()._slopes(samples, weight), self)
 
     def train(self, mode: bool = True) -> Self:
-        """Also choose the attention kernel: the fused one's backward pass is slow on a CPU."""
+        """Also choose the attention kernel."""
+        super().train(mode)._choose_attention()
+        return self
+
+    def _choose_attention(self, tokens: int = 0) -> None:
+        """On a CPU the fused kernel has a slow backward pass and no dropout. It trains faster than
+        the plain one only in 16 bits and on long sequences, whose scores it never stores."""
+        drops = self.settings.dropout and self.settings.attention_dropout
+        pays = tokens > LONG and torch.is_autocast_enabled("cpu") and not drops
+        plain = self.training and self.model.device.type == "cpu" and not pays
         if self.model.is_backend_compatible():
-            plain = mode and self.model.device.type == "cpu"
             self.model.set_attn_implementation("eager" if plain else BIASED)
-        return super().train(mode)
 
     def _score(self, questions: Sequence[Question | Sample]) -> list[np.ndarray]:
         """A repeated sequence runs once."""

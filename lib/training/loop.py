@@ -140,15 +140,27 @@ def accumulate(
     """Add this process's share of the gradient of the batch's mean loss, however it is split."""
     counts: list[Counts] = []
     device = next(model.parameters()).device
-    # Neighbours go to one process, since they may share an article.
-    mine = np.array_split(batch, process.num_processes)[process.process_index].tolist()
-    for examples in objective.split(mine) if mine else []:
+    for examples in share(objective, batch, process):
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             total, more = objective.loss(examples)
         loss = total / len(batch)
         scaler.scale(loss).backward()
         counts.append({"loss": loss.detach(), **more})
     return counts
+
+
+def share(objective: Objective, batch: list[int], process: Process) -> list[list[int]]:
+    """This process's micro-batches. A step lasts as long as its slowest process.
+
+    On a CPU they are many and come longest first, so they are dealt out back and forth. A GPU has
+    few, and may shrink its own budget, so it gets a run of neighbours, which may share an article.
+    """
+    count, place = process.num_processes, process.process_index
+    if process.device.type == "cpu" and len(parts := objective.split(batch)) >= count:
+        turns = (place, 2 * count - 1 - place)
+        return [part for k, part in enumerate(parts) if k % (2 * count) in turns]
+    mine = np.array_split(batch, count)[place].tolist()
+    return objective.split(mine) if mine else []
 
 
 def _share_gradients(weights: dict[str, nn.Parameter]) -> None:

@@ -195,3 +195,30 @@ def test_attention_dropout_can_go_while_the_rest_stays(head):
 def test_inference_for_apples_gpu_is_in_plain_float32(mixed_precision):
     with kernels.inference(torch.device("mps"), mixed_precision):
         assert not torch.is_grad_enabled() and not torch.is_autocast_enabled("mps")
+
+
+@pytest.mark.parametrize(
+    ("drops", "bits", "long", "fused"),
+    [(False, 16, 0, True), (True, 16, 0, False), (False, 32, 0, False), (False, 16, 512, False)],
+)
+def test_a_cpu_trains_with_fused_attention_only_where_it_pays(
+    monkeypatch, drops, bits, long, fused
+):
+    reader = new(attention_dropout=drops).train()
+    monkeypatch.setattr("lib.models.reader.LONG", long)
+    with torch.autocast("cpu", enabled=bits == 16):
+        reader(reader.assembler.inputs(*reader.samples_of(QUESTIONS[0])))
+    assert (reader.model.config._attn_implementation != "eager") == fused
+
+
+def test_both_attention_kernels_give_one_gradient_on_padded_sequences(monkeypatch):
+    reader, gradients = new(dropout=False).train(), []
+    inputs = [reader.assembler.inputs(*reader.samples_of(q))[0] for q in QUESTIONS[::3]]
+    assert len({len(one.ids) for one in inputs}) > 1
+    for long in (0, 512):
+        monkeypatch.setattr("lib.models.reader.LONG", long)
+        with torch.autocast("cpu"):
+            total = reader(inputs).sum()
+        parts = torch.autograd.grad(total, [*reader.model.base_model.encoder.parameters()])
+        gradients.append(torch.nn.utils.parameters_to_vector(parts))
+    assert 0 < (gradients[0] - gradients[1]).norm() < 0.05 * gradients[1].norm()
