@@ -40,6 +40,8 @@ class Runtime(Config):
         import torch
 
         kind = self._kind()
+        if kind == "cuda":  # cuDNN plans its attention anew for each shape of batch
+            torch.backends.cuda.enable_cudnn_sdp(False)
         if processes() == 1:  # Accelerate would keep to the first device that it was ever given
             return Process(torch.device(kind))
         from accelerate import PartialState

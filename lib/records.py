@@ -38,6 +38,8 @@ NOT_SCIENCE = (
 )
 CHECKED = "checked-code.txt"  # in book/records: the science code that is the paper's method
 EDITED = "edited"  # among local records: those of edited code whose place the paper's method holds
+# Logits hardly repeat, so a dictionary of values would only add to them.
+PARQUET: dict[str, Any] = {"compression": "zstd", "compression_level": 19, "use_dictionary": False}
 PATHS = "paths.json"  # in a local record: its config with the paths that record.json leaves out
 
 
@@ -73,8 +75,10 @@ class _Description(BaseModel, strict=True, allow_inf_nan=False):
     hardware: _Hardware = _Hardware()
     commit: str | None = None
     packages: dict[str, str] = {}
+    note: str = ""
 
 
+_NOT_FILLED = {"input_code", "sizes", "note"}  # these stay absent, and the others get their default
 FIELDS = {name for name, field in _Description.model_fields.items() if field.is_required()}
 
 
@@ -96,7 +100,7 @@ class Record:
                     f"The record {folder} has format {info['format']}, and this version of "
                     f"mcqbook reads up to {FORMAT}. Upgrade mcqbook."
                 )
-            checked = _Description.model_validate(info).model_dump(exclude={"input_code", "sizes"})
+            checked = _Description.model_validate(info).model_dump(exclude=_NOT_FILLED)
         except ValidationError as error:
             field = error.errors()[0]["loc"][0]
             raise _damaged(folder, f'"{field}" in record.json') from error
@@ -179,7 +183,7 @@ def _checksum(path: Path) -> str:
 def write(draft: Path, folder: Path, tables: dict[str, pd.DataFrame], info: dict[str, Any]) -> None:
     """Complete the record in `draft`, then move it to `folder` in one step."""
     for name, table in tables.items():
-        table.to_parquet(draft / f"{name}.parquet", index=False, compression="zstd")
+        table.to_parquet(draft / f"{name}.parquet", index=False, **PARQUET)
     paths = sorted(path for path in draft.rglob("*") if path.is_file() and path != draft / PATHS)
     files = {path.relative_to(draft).as_posix(): _checksum(path) for path in paths}
     weights = [checksum for name, checksum in files.items() if name.endswith(".safetensors")]
@@ -308,8 +312,9 @@ def vouch(code: str) -> bool:
 
 
 def provenance() -> dict[str, Any]:
-    """The code and packages of this process."""
-    return {"code": science_code(), **_versions()}
+    """The code and packages of this process, and what its user says of the run."""
+    note = os.environ.get("MCQBOOK_NOTE", "").strip()
+    return {"code": science_code(), **_versions()} | ({"note": note} if note else {})
 
 
 @cache

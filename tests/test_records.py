@@ -223,6 +223,15 @@ def test_a_field_of_the_wrong_type_is_one_line(book, wrong):
             Lab.open().status()
 
 
+def test_a_note_on_the_run_is_stored_and_published(book, monkeypatch):
+    assert "note" not in Store().redo(MODEL).info
+    monkeypatch.setenv("MCQBOOK_NOTE", "The GPU was shared. ")
+    Store().run([MARKS])
+    assert mcqbook("publish") == 0
+    notes = [Record.open(book / stage.folder_name).info.get("note") for stage in STAGES]
+    assert notes == [None, "The GPU was shared.", "The GPU was shared."]
+
+
 def test_a_record_names_no_file_outside_its_folder(book):
     record = Store().redo(MODEL)
     rewrite(record, lambda info: info | {"files": {"../../secret": "0"}})

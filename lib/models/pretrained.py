@@ -89,6 +89,8 @@ def model(
         keep = dropout and (attention_dropout or not re.search("attn|attention", key))
         if "drop" in key and type(value) is float and not keep:
             settings[key] = 0.0
+    if getattr(shape, "hidden_act", None) == "gelu_new":  # ALBERT's, which takes eight kernels
+        settings["hidden_act"] = "gelu_pytorch_tanh"  # the same function in one
     shape.update(settings)
     with _loading(name) as source:
         if name in RANDOM:

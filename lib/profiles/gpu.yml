@@ -8,6 +8,7 @@ readers:
     spell_speakers: true
     every_blank: true
     mixed_precision: true
+    tf32: true
     lr: 2.0e-5
     batch: 24
     epochs: 3

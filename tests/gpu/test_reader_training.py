@@ -56,6 +56,12 @@ def test_a_run_on_the_cpu_does_not_keep_the_next_from_the_gpu(gpu):
         assert fit(Reader.new(SHORT), QUESTIONS[:2]).model.device.type == "cuda"
 
 
+def test_attention_is_not_planned_anew_for_each_shape(gpu):
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    fit(Reader.new(SHORT), QUESTIONS[:2])
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
+
+
 def test_a_users_penalty_runs_on_the_device(each_gpu):
     def hinge(logits, erased, label):
         return (logits - erased).abs().sub(0.01).relu().sum()

@@ -59,6 +59,11 @@ def modernbert(folder):
     return save(folder, "modernbert", num_hidden_layers=2, local_attention=8, pad_token_id=0, **ids)
 
 
+def albert(folder):
+    """Has an activation that we compute with another kernel."""
+    return save(folder, "albert", embedding_size=8, hidden_act="gelu_new")
+
+
 def short_window(folder):
     """Has fewer positions than its tokeniser says, and doesn't count them from 0."""
     return save(folder, "roberta", max_position_embeddings=130)
@@ -73,7 +78,7 @@ def slow_tokenizer(folder):
 
 
 quirks = pytest.mark.parametrize(
-    "make", [xlnet, fnet, xlm, modernbert, short_window, slow_tokenizer]
+    "make", [xlnet, fnet, xlm, modernbert, albert, short_window, slow_tokenizer]
 )
 
 
@@ -104,6 +109,15 @@ def test_every_head_trains_on_a_long_passage(make, tmp_path):
         reader = Reader.new(ReaderSettings(encoder=str(tmp_path), head=head), outputs).train()
         reader(reader.assembler.inputs(reader.samples_of(LONG)[0])).sum().backward()
         assert reader.model.get_input_embeddings().weight.grad.any()
+
+
+def test_alberts_activation_is_one_kernel(tmp_path):
+    albert(tmp_path)
+    reader = Reader.load(tmp_path)
+    with torch.profiler.profile() as profile:
+        reader.score([QUESTION])
+    kernels = {event.name for event in profile.events()}
+    assert "aten::gelu" in kernels and "aten::pow" not in kernels
 
 
 def test_the_cut_is_known_without_loading_the_weights(tmp_path):
