@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from lib.devices import low_precision
@@ -99,6 +100,16 @@ def float32(device: torch.device, tf32: bool = False) -> Iterator[None]:
             yield
     finally:
         products.fp32_precision = before
+
+
+@contextmanager
+def float32_slopes(device: torch.device, tf32: bool = False) -> Iterator[None]:
+    """`float32` with gradients for a bias on the attention.
+
+    That takes the plain kernel: CUDA's fused one fails where only the bias has a gradient.
+    """
+    with torch.enable_grad(), float32(device, tf32), sdpa_kernel(SDPBackend.MATH):
+        yield
 
 
 @contextmanager

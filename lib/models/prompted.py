@@ -19,7 +19,7 @@ from lib.errors import UserError
 from lib.models import prefixes, pretrained
 from lib.models.batching import pack
 from lib.models.inputs import Ids
-from lib.models.kernels import float32, float32_inference
+from lib.models.kernels import float32_inference, float32_slopes
 from lib.models.prefixes import HIDDEN
 from lib.models.prompts import Prompt, Prompter
 from lib.models.settings import PromptSettings
@@ -221,7 +221,7 @@ class PromptedReader(nn.Module):
         device, replies = self.model.device, self.assembler.reply_ids(prompt)
         owners = send(self.assembler.owners(prompt), device)
         m = torch.full((1 + len(prompt.paragraphs),), float(weight), device=device)
-        with torch.enable_grad(), float32(device, self.tf32):
+        with float32_slopes(device, self.tf32):
             bias = m.requires_grad_().log()[owners] * (owners >= 0)
             logits = self.next_token([self.assembler.ids(prompt)], bias[None])[0]
             logits = logits[send(replies, device)]

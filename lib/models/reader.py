@@ -20,7 +20,7 @@ from lib.models.attention import BIASED
 from lib.models.batching import pack
 from lib.models.duma import Duma
 from lib.models.inputs import PASSAGE, QUERY, Assembler, Input, Sample
-from lib.models.kernels import float32, float32_inference
+from lib.models.kernels import float32_inference, float32_slopes
 from lib.models.settings import ReaderSettings
 
 CHUNK = 256  # questions that are scored together
@@ -247,7 +247,7 @@ class Reader(nn.Module):
             # Each sequence has weights of its own, so one backward pass serves them all.
             shape = len(paragraphs), 1 + max(len(samples[n].paragraphs) for n in group)
             m = torch.full(shape, float(weight), device=paragraphs.device, requires_grad=True)
-            with torch.enable_grad(), float32(m.device, self.tf32):
+            with float32_slopes(m.device, self.tf32):
                 bias = m.log().gather(1, paragraphs.clamp(min=0)) * (paragraphs >= 0)
                 by_output = [  # the last pass frees the graph
                     torch.autograd.grad(total, m, retain_graph=k + 1 < self.outputs)[0]

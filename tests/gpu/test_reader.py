@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from lib import attribution, data
+from lib.models.prompted import PromptedReader
 from lib.models.reader import Reader
 from lib.models.settings import ReaderSettings
 
@@ -41,6 +42,21 @@ def test_attributions_are_the_cpus_even_under_mixed_precision(gpu, method, head,
         explanations = method(reader, QUESTIONS[:2])
     for ours, cpus in zip(explanations, expected, strict=True):
         np.testing.assert_allclose(ours.attributions, cpus.attributions, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["tiny", "tiny-t5", "tiny-llama"])
+def test_a_frozen_model_has_the_cpus_slopes_by_the_plain_kernel(gpu, kind):
+    reader = new().requires_grad_(False) if kind == "tiny" else PromptedReader(kind)
+    (expected,), fused = attribution.gradient(reader, QUESTIONS[:1]), set()
+
+    def note(*_):
+        if torch.is_grad_enabled():
+            fused.add(torch.backends.cuda.mem_efficient_sdp_enabled())
+
+    reader.cuda().model.register_forward_hook(note)
+    (ours,) = attribution.gradient(reader, QUESTIONS[:1])
+    np.testing.assert_allclose(ours.attributions, expected.attributions, atol=1e-4)
+    assert fused == {False}
 
 
 @pytest.mark.parametrize("method", attribution.METHODS.values())
