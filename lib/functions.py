@@ -259,8 +259,14 @@ def _source(code: CodeType) -> str:
         if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno
         if all((node.body.lineno, node.body.col_offset) <= start for start, _ in spans)
         and all(end <= (node.body.end_lineno, node.body.end_col_offset) for _, end in spans)
+        if spans or _has_constants(node, code)  # Python 3.12 gives `lambda: 1` no position
     ]
     return min(candidates, key=len)
+
+
+def _has_constants(node: ast.Lambda, code: CodeType) -> bool:
+    parts = _nested(compile(ast.Expression(node), "", "eval"))
+    return repr(code.co_consts) in [repr(part.co_consts) for part in parts]
 
 
 def _check_unedited(function: FunctionType) -> None:

@@ -68,6 +68,7 @@ def test_a_built_ins_name_stays_text_and_the_default_adds_nothing_to_a_key():
         "import functools\n@functools.cache\ndef g(): return N\nN = #\ndef f(x): return g()",
         "f = [lambda x: x * 1, lambda x: x * 2][# - 1]",
         "f = [lambda: 1, lambda: 2][# - 1]",
+        "f = [lambda x: 1, lambda x: 1.0][# - 1]",
         "f = (lambda n: lambda x: x * n)(#)",
         "class F:\n def __init__(s, n): s.n = n\n def __call__(s, x): return x * s.n\nf = F(#)",
         "class F:\n N = #\n def go(s, x): return x * s.N\nf = F().go",
