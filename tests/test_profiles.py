@@ -172,3 +172,8 @@ def test_explicit_changes_win_over_small():
     assert (row.seeds, row.train.size, profile.distractors.steps) == ((4, 5), 99, 77)
     assert (row.score.size, profile.distractors.test_questions) == (12, 16)
     assert profiles.load("cpu", small="false") == profiles.load("cpu")
+
+
+def test_null_turns_off_a_setting_that_takes_a_name():
+    profile = profiles.load("long", timed="null", flawed="null", exam_writer="null")
+    assert {profile.prompted.timed, profile.prompted.flawed, profile.exam.exam_writer} == {None}

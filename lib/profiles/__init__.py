@@ -1,6 +1,7 @@
 """Profiles: the scale of the experiments, as YAML, and a user's changes to them."""
 
 import difflib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -156,6 +157,9 @@ def coerce(name: str, value: Any, kind: Any) -> Any:
     value = str(value) if isinstance(value, Path) else value
     readings = [value]
     if isinstance(value, str):
+        if value == "null":  # which a setting that takes a name would take for one
+            with suppress(ValidationError):
+                return TypeAdapter(kind).validate_python(None)
         for text in (value, f"[{value}]"):
             try:
                 readings.append(yaml.safe_load(text))
