@@ -14,10 +14,15 @@ class Card(NamedTuple):
 
     half: float
     single: float
+    tf32: float = 0
     bf16: bool = True
 
 
-CARDS = {"T4": Card(65, 8.1, bf16=False), "RTX 4090": Card(165, 83), "H100": Card(989, 67)}
+CARDS = {
+    "T4": Card(65, 8.1, bf16=False),
+    "RTX 4090": Card(165, 83, 83),
+    "H100": Card(989, 67, 495),
+}
 HALF_REACHED, SINGLE_REACHED = 0.3, 0.5  # of the peak
 PADDING = 1.2  # padded tokens for each real one
 RETRAINING = 1.7  # its tokens for each of the baseline's: 1.5 to 1.9 in the cpu profile's records
@@ -74,7 +79,7 @@ def seconds(stage, card, sizes):
         flops = forward(*given, erasing=stage.name == "attributions")[0]
         if stage.name == "exam":
             flops += forward(*given, erasing=True, at_most=stage.attributed)[0]
-        return flops / single
+        return flops / max(single, getattr(stage, "tf32", False) * card.tf32 * HALF_REACHED * 1e12)
     return 0.0
 
 

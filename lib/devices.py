@@ -14,7 +14,7 @@ from lib.config import Config
 from lib.errors import UserError
 
 T = TypeVar("T")
-BYTES_PER_TOKEN = 14e9 / 16384  # of activations, in training ALBERT-base
+BYTES_PER_TOKEN = 14e9 / 16384  # of activations: generous for a base-size encoder
 SMALLEST_BUDGET, LARGEST_BUDGET = 512, 16384
 PATIENCE = timedelta(days=7)  # the others wait while one process prepares data; NCCL's is 10 min
 

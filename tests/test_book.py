@@ -22,7 +22,7 @@ from lib.errors import UserError
 from lib.experiments import results
 from lib.experiments.lab import Lab
 from lib.report import book, readme, sources, tables
-from lib.report.chapters import accuracy, scoreboard
+from lib.report.chapters import accuracy, gpu, scoreboard
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -346,15 +346,18 @@ def test_plain_jupyter_book_reads_the_published_records(tmp_path, runs):
         book.init(copy)
 
 
-def test_results_sent_from_a_gpu_are_shown(shown, monkeypatch):
-    load = profiles.load  # the cpu profile's records stand in for them
-    monkeypatch.setattr(
-        profiles, "load", lambda name, **more: load("cpu" if name == "gpu" else name, **more)
-    )
+def test_results_from_a_gpu_are_shown_with_their_notes_and_without_missing_rows(shown):
     run_chapter("main_table", profile="smoke", mode="read")
-    (table,) = [output for output in shown if "profiles that need a GPU" in output]
-    accuracy = readme.published().results("main_table")["value"][0]
-    assert "Gpu profile" in table and tables.cell(accuracy) in table
+    scores, checks = (
+        next(output for output in shown if words in output)
+        for words in ("before and after retraining", "judged on the runs above")
+    )
+    lab = Lab.open("gpu", "read")
+    for value in lab.results("duma").query("~missing and seed.isna()")["value"]:
+        assert tables.cell(value) in scores
+    assert "rounded to float16" in scores and "H100" in scores
+    assert "J3. " in checks and "J8. " not in checks and "not run" not in scores + checks
+    assert gpu.labs(lab) == []
 
 
 def test_the_readme_matches_the_published_records():

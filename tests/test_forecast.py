@@ -64,8 +64,16 @@ def test_a_long_job_names_the_cheaper_ways_and_a_guess_says_so():
     assert "rough" not in text
     assert "--time-limit" not in said("cpu", small=True)
     assert "models of this size" in said("cpu", encoder="roberta-large")
-    if all(device == "cpu" for _, _, device in forecast.rates()):
-        assert "no record was made on a GPU" in said("gpu")
+    assert "GPUs differ widely" in said("gpu")
+
+
+def test_a_gpus_rate_is_guessed_only_where_none_is_published():
+    work = forecast.Work(("reader",))
+    on_cpu, on_gpu = (work, 1300.0, "cpu"), (work, 7.0, "cuda")
+    guess = forecast.from_rates(work, [on_cpu], "cuda")
+    assert guess.seconds == 10.5 and "no record from a GPU" in guess.doubt
+    assert forecast.from_rates(work, [on_cpu, on_gpu], "cuda").seconds == 7.5
+    assert forecast.from_rates(work, [on_cpu, on_gpu], "cpu") == (1300.5, "")
 
 
 def test_a_model_that_must_be_trained_again_for_its_weights_counts(capsys):

@@ -9,7 +9,9 @@ import pytest
 from lib import data
 from lib.experiments.lab import Lab
 from lib.models import pretrained
+from lib.records import Record
 from lib.report.chapters import validity
+from lib.tools import bench
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -59,3 +61,11 @@ def test_what_the_manual_says_of_the_erasures_targets_is_what_the_records_say():
     manual = " ".join((ROOT / "book/manual/tools.md").read_text(encoding="utf-8").split())
     assert "meets one of its three targets" in manual
     assert "Both intervals include the target" in manual
+
+
+def test_the_manuals_speeds_on_a_gpu_are_the_published_benchmarks():
+    timed = map(Record.open, ROOT.glob("book/records/bench-*"))
+    (record,) = [one for one in timed if one.info["hardware"]["device"] == "cuda"]
+    manual = (ROOT / "book/manual/gpu.md").read_text(encoding="utf-8")
+    for row in bench.results(record).query("at_most.isna()").itertuples():
+        assert f"| {row.work} | {row.against} | {row.ratio:.2f} |" in manual

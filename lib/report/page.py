@@ -159,7 +159,7 @@ class Chapter:
             outcome = _badge(check.verdict, OUTCOMES[check.verdict]) * counts
             rows.append(
                 {"Check": tables.Markup(role + escape(check.text) + _small(rule(check)) * counts)}
-                | {name: _number(x, spec) for name, x in numbers.items() if x is not None}
+                | {name: tables.number(x, spec) for name, x in numbers.items() if x is not None}
                 | {"Result": tables.Markup(outcome + why)}
             )
         caption = (
@@ -191,8 +191,8 @@ class Chapter:
             rows.append(
                 {
                     "Claim": tables.Markup(link + _small(first.text)),
-                    "Paper": _number(first.paper, f".{first.digits}f"),
-                    "Ours": _number(first.estimate, f".{first.digits}f"),
+                    "Paper": tables.number(first.paper, f".{first.digits}f"),
+                    "Ours": tables.number(first.estimate, f".{first.digits}f"),
                     "Verdict": tables.Markup(badge(claim.verdict) + _small(note)),
                 }
             )
@@ -299,11 +299,6 @@ def badge(verdict: str, short: bool = False) -> str:
 
 def _badge(verdict: str, text: str) -> str:
     return f'<span class="badge-verdict {_tone(verdict)}">{text}</span>'
-
-
-def _number(value: Any, spec: str) -> tables.Markup:
-    """A cell with a format of its own, and its interval on a second line."""
-    return tables.Markup(tables.cell(value, spec).replace(" <span", "<br><span"), is_text=False)
 
 
 def _small(text: str) -> str:

@@ -41,6 +41,11 @@ def cell(value: Any, spec: str = ".1f") -> str:
     return escape(str(value))
 
 
+def number(value: Any, spec: str) -> Markup:
+    """A cell with a format of its own, and its interval on a second line."""
+    return Markup(cell(value, spec).replace(" <span", "<br><span"), is_text=False)
+
+
 def html(frame: pd.DataFrame, formats: str | dict[str, str] = ".1f") -> str:
     """A table. `formats` is one format for all columns, or one by column name.
 

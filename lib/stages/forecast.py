@@ -22,7 +22,7 @@ from lib.records import Record
 from lib.stages.stage import Stage
 
 START = 0.5  # seconds that any stage takes to load its model and write its record
-GPU_SPEED = 130  # a T4 over one CPU core: a guess, used until a GPU's records are published
+GPU_SPEED = 130  # a T4 over one CPU core: a guess, for the kinds of stage that no GPU has published
 TOKENS_PER_WORD = 1.3
 PROMPT = 50  # tokens of a prompt's instruction and other options
 MARKED = {  # samples, and the mean of their options, sentences and tokens
@@ -102,11 +102,11 @@ def from_rates(wanted: Work, known: Sequence[tuple[Work, float, str]], device: s
     rate = median(seconds / (done.amount * done.scale) for done, seconds, _ in alike)
     seconds = float(rate * wanted.amount * wanted.scale)
     if device == "cuda" and not on_gpu:
-        doubt = f"no record was made on a GPU (a T4 is guessed to be {GPU_SPEED} cores)"
+        doubt = f"some stages have no record from a GPU (a T4 is guessed to be {GPU_SPEED} cores)"
         return Estimate(START + seconds / GPU_SPEED, doubt)
     resized = all(not 0.5 < wanted.scale / done.scale < 2 for done, _, _ in alike)
     doubt = "no record was made with models of this size" * (resized and seconds > 30)
-    return Estimate(START + seconds, doubt)
+    return Estimate(START + seconds, doubt or "GPUs differ widely in speed" * bool(on_gpu))
 
 
 @cache

@@ -10,7 +10,7 @@ from lib.experiments.verdicts import EXPLAINED, SUPPORTED
 from lib.metrics.intervals import Estimate
 from lib.profiles.readers import ReaderSetup
 from lib.report import claims
-from lib.report.chapters import cases, prompted
+from lib.report.chapters import cases, gpu, prompted
 
 Finding = tuple[str, str]
 """A paragraph of Markdown, and the chapter behind it."""
@@ -33,23 +33,22 @@ def with_prompted(lab: Lab) -> Lab:
 
 def findings(lab: Lab) -> list[Finding]:
     """Those whose runs exist."""
-    parts = {
-        "main_table": _retraining(lab),
-        "retraining": _shrinking(lab),
-        "correlation": _correlation(lab),
-        "evidence": prompted.finding(with_prompted(lab).results("evidence")),
-        "distractor_results": _generators(lab),
-    }
-    return [(text, chapter) for chapter, text in parts.items() if text]
+    parts = [
+        (_retraining(lab), "main_table"),
+        *((_on_a_gpu(other), "main_table") for other in gpu.labs(lab)),
+        (_shrinking(lab), "retraining"),
+        (_correlation(lab), "correlation"),
+        (prompted.finding(with_prompted(lab).results("evidence")), "evidence"),
+        (_generators(lab), "distractor_results"),
+    ]
+    return [(text, chapter) for text, chapter in parts if text]
 
 
 def _retraining(lab: Lab) -> str:
     check, rows = claims.j1(lab).checks[0], plans.judged_rows(lab.profile)
     if not (gain := check.estimate):
         return ""
-    lead = "did not improve the reader" if gain.value < 0 else "made no clear difference"
-    lead = "made the reader worse" if gain.high < 0 else lead
-    lead = "improved the reader" if gain.low > 0 and not check.shortage else lead
+    lead = _effect(gain, "the reader", enough=not check.shortage)
     names = _listed(map(reader_scores.dataset, rows))
     text = (
         f"**Retraining {lead}.** On {'average over ' * (len(rows) > 1)}{names}, it changed the "
@@ -59,6 +58,34 @@ def _retraining(lab: Lab) -> str:
         theirs = _listed(sorted({*map(reader_scores.paper_encoder, rows)}))
         text += f" The paper reports a gain of {check.paper:.1f} with {theirs}."
     return text + (_limits(lab, rows) if lab.profile.name != "paper" else "")
+
+
+def _effect(gain: Estimate, whom: str, enough: bool) -> str:
+    if gain.high < 0:
+        return f"made {whom} worse"
+    if gain.low > 0 and enough:
+        return f"improved {whom}"
+    return f"did not improve {whom}" if gain.value < 0 else f"made no clear difference to {whom}"
+
+
+def _on_a_gpu(lab: Lab) -> str:
+    """The first reader that a GPU profile has results for, with each of its heads."""
+    first, *others = gpu.rows(lab)
+    column, name = reader_scores.columns(first)[-1], reader_scores.encoder(first)
+    before, after = reader_scores.paired(lab, column, (first, "baseline"), (first, "retrained"))
+    gain, seeds = reader_scores.gain(lab, first) or after - before, max(before.seeds)
+    text = (
+        f"**On a GPU, retraining {_effect(gain, 'a larger reader', seeds > 1)}.** We trained "
+        f"`{name}` on all of {column.dataset}, with {seeds} seed{'s' * (seeds > 1)}. It scores "
+        f"{before.value:.1f}% before retraining and {after.value:.1f}% after, a change of "
+        f"{_with_interval(gain, '+.1f', ' points')}."
+    )
+    for row in others:
+        same = (row.dataset, row.encoder) == (first.dataset, first.encoder)
+        if same and row.head == "duma" and (own := reader_scores.gain(lab, row)):
+            text += f" With DUMA, a larger head, the change is {_with_interval(own, '+.1f')}."
+    untuned = " We used the paper's weight for the penalty, and a smaller one might do better."
+    return text + untuned * gpu.untuned(lab, first)
 
 
 def _limits(lab: Lab, rows: list[ReaderSetup]) -> str:

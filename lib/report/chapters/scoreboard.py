@@ -65,16 +65,3 @@ def cost(lab: Lab) -> pd.DataFrame:
                 }
             )
     return pd.DataFrame(rows)
-
-
-def contributed(lab: Lab) -> pd.DataFrame:
-    """The main table's published results from the GPU profiles, where someone has sent them in."""
-    frames = []
-    for name in sorted({"gpu", "paper"} - {lab.profile.name}):
-        results = Lab.open(name, "read").only_published().results("main_table")
-        frames.append(
-            results.query("~missing and seed.isna() and versus == ''").assign(
-                ours=name + " profile"
-            )
-        )
-    return pd.concat(frames)
