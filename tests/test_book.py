@@ -360,6 +360,13 @@ def test_results_from_a_gpu_are_shown_with_their_notes_and_without_missing_rows(
     assert gpu.labs(lab) == []
 
 
+def test_a_gpus_book_is_built_without_a_gpu():
+    shown = {one.stem: book.profile_of(one, profiles.load("gpu")) for one in NOTEBOOKS}
+    assert [shown[name] for name in ("own_idea", "distractor_walkthrough")] == ["cpu", "cpu"]
+    assert (shown["main_table"], shown["evidence"]) == ("gpu", "long")
+    assert book.profile_of(ROOT / "notebooks/own_idea.ipynb", profiles.load("smoke")) == "smoke"
+
+
 def test_the_readme_matches_the_published_records():
     lab = readme.published()
     shown = readme.BLOCK.search((ROOT / "README.md").read_text(encoding="utf-8"))[0]

@@ -68,4 +68,5 @@ def test_the_manuals_speeds_on_a_gpu_are_the_published_benchmarks():
     (record,) = [one for one in timed if one.info["hardware"]["device"] == "cuda"]
     manual = (ROOT / "book/manual/gpu.md").read_text(encoding="utf-8")
     for row in bench.results(record).query("at_most.isna()").itertuples():
-        assert f"| {row.work} | {row.against} | {row.ratio:.2f} |" in manual
+        ratios = f"{row.ratio:.2f} | {row.lowest:.2f} to {row.highest:.2f}"
+        assert f"| {row.work} | {row.against} | {ratios} |" in manual

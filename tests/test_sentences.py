@@ -8,8 +8,9 @@ import pytest
 
 from lib.attribution import Explanation
 from lib.data import Question
+from lib.experiments.lab import Lab
 from lib.experiments.verdicts import Check
-from lib.report.chapters import accuracy, cases, prompted
+from lib.report.chapters import accuracy, cases, findings, prompted
 from lib.report.claims import Claim
 from lib.report.page import Chapter
 from tests.support import between
@@ -78,3 +79,14 @@ def test_step_one_is_credited_only_with_a_clear_lead(lead, words):
 def test_a_gain_is_detectable_where_it_is_no_smaller_than_the_runs_can_see():
     table = pd.DataFrame({"Detectable": [1.0, 3.0, np.nan], "BERT-base gain": 2.0})
     assert "in 1 of the 2 rows" in accuracy.power(table)
+
+
+def test_a_finding_names_only_the_datasets_that_were_run():
+    lab = Lab.open("gpu", "read", datasets=["dream", "multirc"], seeds=[0, 1, 2], alphas=[0.5, 7])
+    text = findings.findings(lab)[0][0]
+    assert "On DREAM, it changed" in text and "For DREAM, we didn't tune" in text
+
+
+@pytest.mark.parametrize(("enough", "words"), [(True, "worse"), (False, "did not improve")])
+def test_a_loss_is_only_called_one_with_enough_seeds(enough, words):
+    assert words in findings._effect(between(-2, -1), enough)

@@ -42,7 +42,7 @@ def build(profile: str = "cpu", output: Path | None = None) -> Path:
         say(f"Done: {what}")
 
     def execute(notebook: Path) -> None:
-        own = "long" if notebook.stem in PROMPTED and not loaded.prompted.models else profile
+        own = profile_of(notebook, loaded)
         options = ["-p", "profile", own, "--cwd", Path.cwd(), "--no-progress-bar"]
         call(
             notebook.stem, "-m", "papermill", notebook, notebook, *options, OMP_NUM_THREADS=threads
@@ -51,7 +51,7 @@ def build(profile: str = "cpu", output: Path | None = None) -> Path:
 
     # Live chapters train, so they start first.
     notebooks = staging.glob("notebooks/*.ipynb")
-    chapters = sorted(notebooks, key=lambda path: b"live=True" not in path.read_bytes())
+    chapters = sorted(notebooks, key=_is_live, reverse=True)
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, (os.cpu_count() or 2) // 2))
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(execute, chapters))
@@ -66,6 +66,17 @@ def build(profile: str = "cpu", output: Path | None = None) -> Path:
     )
     shutil.rmtree(output / "html", ignore_errors=True)
     return (staging / "_build" / "html").rename(output / "html")
+
+
+def profile_of(notebook: Path, book: profiles.Profile) -> str:
+    """The profile that a chapter is built with. Building needs no GPU, even to show its records."""
+    if notebook.stem in PROMPTED and not book.prompted.models:
+        return "long"
+    return "cpu" if book.runtime.device == "cuda" and _is_live(notebook) else book.name
+
+
+def _is_live(notebook: Path) -> bool:
+    return b"live=True" in notebook.read_bytes()
 
 
 def init(folder: Path) -> None:

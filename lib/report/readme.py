@@ -22,7 +22,8 @@ def results(lab: Lab, claims: list[Claim]) -> str:
     done = sum(row["done"] for row in status)
     partial = f" {done} of the profile's {len(status)} stages have been run." * (done < len(status))
     lines = [f"- {text}" for text, _ in findings.findings(lab)]
-    return "\n".join([*lines, "", scoreboard.tally(claims) + partial]) + "\n"
+    tally = f"{scoreboard.tally(claims)} These verdicts are the `{lab.profile.name}` profile's."
+    return "\n".join([*lines, "", tally + partial]) + "\n"
 
 
 def main() -> None:

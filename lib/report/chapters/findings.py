@@ -35,9 +35,9 @@ def findings(lab: Lab) -> list[Finding]:
     """Those whose runs exist."""
     parts = [
         (_retraining(lab), "main_table"),
-        *((_on_a_gpu(other), "main_table") for other in gpu.labs(lab)),
         (_shrinking(lab), "retraining"),
         (_correlation(lab), "correlation"),
+        *((_on_a_gpu(other), "main_table") for other in gpu.labs(lab)),
         (prompted.finding(with_prompted(lab).results("evidence")), "evidence"),
         (_generators(lab), "distractor_results"),
     ]
@@ -45,10 +45,11 @@ def findings(lab: Lab) -> list[Finding]:
 
 
 def _retraining(lab: Lab) -> str:
-    check, rows = claims.j1(lab).checks[0], plans.judged_rows(lab.profile)
+    check = claims.j1(lab).checks[0]
+    rows = [row for row in plans.judged_rows(lab.profile) if reader_scores.gain(lab, row)]
     if not (gain := check.estimate):
         return ""
-    lead = _effect(gain, "the reader", enough=not check.shortage)
+    lead = _effect(gain, enough=not check.shortage)
     names = _listed(map(reader_scores.dataset, rows))
     text = (
         f"**Retraining {lead}.** On {'average over ' * (len(rows) > 1)}{names}, it changed the "
@@ -60,32 +61,32 @@ def _retraining(lab: Lab) -> str:
     return text + (_limits(lab, rows) if lab.profile.name != "paper" else "")
 
 
-def _effect(gain: Estimate, whom: str, enough: bool) -> str:
-    if gain.high < 0:
-        return f"made {whom} worse"
-    if gain.low > 0 and enough:
-        return f"improved {whom}"
-    return f"did not improve {whom}" if gain.value < 0 else f"made no clear difference to {whom}"
+def _effect(gain: Estimate, enough: bool) -> str:
+    """Without `enough` seeds and training, no interval shows a change."""
+    if enough and (gain.high < 0 or gain.low > 0):
+        return "made the reader worse" if gain.high < 0 else "improved the reader"
+    return "did not improve the reader" if gain.value < 0 else "made no clear difference"
 
 
 def _on_a_gpu(lab: Lab) -> str:
-    """The first reader that a GPU profile has results for, with each of its heads."""
-    first, *others = gpu.rows(lab)
-    column, name = reader_scores.columns(first)[-1], reader_scores.encoder(first)
-    before, after = reader_scores.paired(lab, column, (first, "baseline"), (first, "retrained"))
-    gain, seeds = reader_scores.gain(lab, first) or after - before, max(before.seeds)
-    text = (
-        f"**On a GPU, retraining {_effect(gain, 'a larger reader', seeds > 1)}.** We trained "
-        f"`{name}` on all of {column.dataset}, with {seeds} seed{'s' * (seeds > 1)}. It scores "
-        f"{before.value:.1f}% before retraining and {after.value:.1f}% after, a change of "
-        f"{_with_interval(gain, '+.1f', ' points')}."
-    )
-    for row in others:
-        same = (row.dataset, row.encoder) == (first.dataset, first.encoder)
-        if same and row.head == "duma" and (own := reader_scores.gain(lab, row)):
-            text += f" With DUMA, a larger head, the change is {_with_interval(own, '+.1f')}."
-    untuned = " We used the paper's weight for the penalty, and a smaller one might do better."
-    return text + untuned * gpu.untuned(lab, first)
+    """A sentence for each reader that a GPU profile has results for."""
+    if not (check := claims.j1(lab).checks[0]).estimate:
+        return ""
+    effect = _effect(check.estimate, enough=not check.shortage)
+    text = f"**In the larger runs of the `{lab.profile.name}` profile, retraining {effect}.**"
+    for row in gpu.rows(lab):
+        column = reader_scores.columns(row)[-1]
+        before, after = reader_scores.paired(lab, column, (row, "baseline"), (row, "retrained"))
+        gain, theirs = reader_scores.gain(lab, row) or after - before, gpu.paper(lab, row, column)
+        head = " with DUMA, an extra layer of attention," * (row.head == "duma")
+        text += (
+            f" After {row.epochs} epochs on all of {column.dataset}, "
+            f"`{reader_scores.encoder(row)}`{head} "
+            f"has a {column.split} {column.metric} of {before.value:.1f}%. Retraining "
+            f"changes that by {_with_interval(gain, '+.1f', ' points')}, where the paper reports "
+            f"{theirs[1] - theirs[0]:+.1f} with {reader_scores.paper_encoder(row)}."
+        )
+    return text + " We kept the paper's weight for the penalty, and another might do better."
 
 
 def _limits(lab: Lab, rows: list[ReaderSetup]) -> str:
@@ -98,9 +99,16 @@ def _limits(lab: Lab, rows: list[ReaderSetup]) -> str:
             f" Before retraining it scores {level.estimate.value:.0f}% on {level.dataset}, and "
             f"the paper's reader {level.paper:.0f}%."
         )
-    if untuned := [reader_scores.dataset(row) for row in rows if not row.alphas]:
+    if untuned := [reader_scores.dataset(row) for row in rows if not _tuned(lab, row)]:
         text += f" For {_listed(untuned)}, we didn't tune the penalty's weight."
     return text
+
+
+def _tuned(lab: Lab, row: ReaderSetup) -> bool:
+    """Whether a study or a finished search compared values of α on this row's dataset."""
+    search = [plans.scores(row, "retrained", row.seeds[0], "dev", alpha) for alpha in row.alphas]
+    studied = any(one.dataset == row.dataset for one in lab.profile.study)
+    return studied or (bool(search) and all(map(lab.record, search)))
 
 
 def _shrinking(lab: Lab) -> str:

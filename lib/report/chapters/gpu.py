@@ -1,12 +1,13 @@
 """The published part of the profiles that need a GPU, shown beside whichever profile a page has."""
 
+import math
 from collections.abc import Iterator
 
 import pandas as pd
 
-from lib.experiments import plans, reader_scores
+from lib.experiments import reader_scores
 from lib.experiments.lab import Lab
-from lib.experiments.reader_scores import columns, gain, paired, paper_encoder
+from lib.experiments.reader_scores import Column, columns, gain, paired, paper_encoder
 from lib.profiles.readers import ReaderSetup
 from lib.report import claims, tables
 from lib.report.chapters import scale
@@ -24,16 +25,19 @@ def rows(lab: Lab) -> list[ReaderSetup]:
     return [row for row in lab.profile.readers if row.alpha is not None and gain(lab, row)]
 
 
+def paper(lab: Lab, row: ReaderSetup, column: Column) -> list[float]:
+    """The paper's scores before and after retraining for its nearest reader, or NaN."""
+    scores = (reader_scores.score(lab, row, system, column) for system in row.systems[:2])
+    return [score.paper or math.nan for score in scores]
+
+
 def gains(lab: Lab) -> pd.DataFrame:
     """Both scores and their paired difference, beside the paper's for its nearest reader."""
 
     def lines(row: ReaderSetup) -> Iterator[dict[str, object]]:
         for column in columns(row):
             if both := paired(lab, column, (row, "baseline"), (row, "retrained")):
-                before, after = (
-                    reader_scores.score(lab, row, system, column).paper
-                    for system in ("baseline", "retrained")
-                )
+                before, after = paper(lab, row, column)
                 whose = f'<span class="source">{paper_encoder(row)}</span>'
                 theirs = tables.Markup(f"{before:.1f} → {after:.1f}{whose}", is_text=False)
                 yield {
@@ -54,7 +58,7 @@ def checks(lab: Lab) -> pd.DataFrame:
     """The checks of Ju et al.'s claims that these runs can measure, with each claim's verdict."""
     table = pd.DataFrame(
         {
-            "Claim": f"{claim.id}. {claim.text}: {claim.verdict}",
+            "Claim": f"{claim.id}. {claim.text}: {claim.verdict}. {claim.reason}",
             "Check": f"{check.role.capitalize()}: " * (check.role != "claim") + check.text,
             "Ours": tables.number(check.estimate, f".{check.digits}f"),
             "Paper": tables.number(check.paper, f".{check.digits}f"),
@@ -79,9 +83,3 @@ def conditions(lab: Lab) -> str:
             *filter(None, notes),
         ]
     )
-
-
-def untuned(lab: Lab, row: ReaderSetup) -> bool:
-    """Whether no search for α has been completed for this reader."""
-    search = [plans.scores(row, "retrained", row.seeds[0], "dev", alpha) for alpha in row.alphas]
-    return not (search and all(map(lab.record, search)))
