@@ -87,6 +87,6 @@ def test_a_finding_names_only_the_datasets_that_were_run():
     assert "On DREAM, it changed" in text and "For DREAM, we didn't tune" in text
 
 
-@pytest.mark.parametrize(("enough", "words"), [(True, "worse"), (False, "did not improve")])
+@pytest.mark.parametrize(("enough", "words"), [(True, "worse"), (False, "showed no gain")])
 def test_a_loss_is_only_called_one_with_enough_seeds(enough, words):
     assert words in findings._effect(between(-2, -1), enough)

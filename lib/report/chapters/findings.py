@@ -65,12 +65,13 @@ def _effect(gain: Estimate, enough: bool) -> str:
     """Without `enough` seeds and training, no interval shows a change."""
     if enough and (gain.high < 0 or gain.low > 0):
         return "made the reader worse" if gain.high < 0 else "improved the reader"
-    return "did not improve the reader" if gain.value < 0 else "made no clear difference"
+    return "showed no gain" if gain.value < 0 else "made no clear difference"
 
 
 def _on_a_gpu(lab: Lab) -> str:
     """A sentence for each reader that a GPU profile has results for."""
-    if not (check := claims.j1(lab).checks[0]).estimate:
+    claim = claims.j1(lab)
+    if not (check := claim.checks[0]).estimate:
         return ""
     effect = _effect(check.estimate, enough=not check.shortage)
     text = f"**In the larger runs of the `{lab.profile.name}` profile, retraining {effect}.**"
@@ -86,7 +87,10 @@ def _on_a_gpu(lab: Lab) -> str:
             f"changes that by {_with_interval(gain, '+.1f', ' points')}, where the paper reports "
             f"{theirs[1] - theirs[0]:+.1f} with {reader_scores.paper_encoder(row)}."
         )
-    return text + " We kept the paper's weight for the penalty, and another might do better."
+    return (
+        f"{text} On these runs, the claim that retraining helps is {claim.verdict}. We kept the "
+        "paper's weight for the penalty, and another might do better."
+    )
 
 
 def _limits(lab: Lab, rows: list[ReaderSetup]) -> str:
