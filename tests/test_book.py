@@ -357,6 +357,7 @@ def test_results_from_a_gpu_are_shown_with_their_notes_and_without_missing_rows(
         assert tables.cell(value) in scores
     assert "rounded to float16" in scores and "H100" in scores
     assert "J3. " in checks and "J8. " not in checks and "not run" not in scores + checks
+    assert '<table class="wordy">' in checks  # on a phone, each claim takes a line of its own
     assert gpu.labs(lab) == []
 
 

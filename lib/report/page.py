@@ -140,7 +140,7 @@ class Chapter:
         if claim.verdict == NOT_SUPPORTED and self.lab.profile.name != "paper":
             notes.append("Smaller models can't refute a result that was obtained with large ones.")
         _show(
-            f'<div class="mcq verdict {_tone(claim.verdict)}">'
+            f'<div class="mcq verdict {tables.tone(claim.verdict)}">'
             f"<p><b>{claim.id}. {escape(claim.text)}.</b> "
             f"{badge(claim.verdict)}</p><p>{' '.join(notes)}</p></div>"
         )
@@ -154,11 +154,12 @@ class Chapter:
             spread = ours.detectable if ours and ours.low != ours.high else None
             absent = "not timed" if check.timed else tables.NOT_RUN
             numbers = {"Ours": ours or absent, "Paper": check.paper, "Detectable": spread}
-            why = _small(f"too few {check.shortage}") * bool(check.shortage)
+            why = tables.small(f"too few {check.shortage}") * bool(check.shortage)
             counts = check.role != "aside"
-            outcome = _badge(check.verdict, OUTCOMES[check.verdict]) * counts
+            outcome = tables.badge(check.verdict, OUTCOMES[check.verdict]) * counts
+            criterion = tables.small(rule(check)) * counts
             rows.append(
-                {"Check": tables.Markup(role + escape(check.text) + _small(rule(check)) * counts)}
+                {"Check": tables.Markup(role + escape(check.text) + criterion)}
                 | {name: tables.number(x, spec) for name, x in numbers.items() if x is not None}
                 | {"Result": tables.Markup(outcome + why)}
             )
@@ -190,10 +191,10 @@ class Chapter:
                 note = claim.reason if first.shortage else f"{note}. {claim.reason}"
             rows.append(
                 {
-                    "Claim": tables.Markup(link + _small(first.text)),
+                    "Claim": tables.Markup(link + tables.small(first.text)),
                     "Paper": tables.number(first.paper, f".{first.digits}f"),
                     "Ours": tables.number(first.estimate, f".{first.digits}f"),
-                    "Verdict": tables.Markup(badge(claim.verdict) + _small(note)),
+                    "Verdict": tables.Markup(badge(claim.verdict) + tables.small(note)),
                 }
             )
         self.table(
@@ -294,19 +295,7 @@ def source(*functions: Any) -> None:
 
 def badge(verdict: str, short: bool = False) -> str:
     """A verdict in its colour."""
-    return _badge(verdict, verdict.removesuffix(" at this scale") if short else verdict)
-
-
-def _badge(verdict: str, text: str) -> str:
-    return f'<span class="badge-verdict {_tone(verdict)}">{text}</span>'
-
-
-def _small(text: str) -> str:
-    return f'<span class="source">{escape(text)}</span>'
-
-
-def _tone(verdict: str) -> str:
-    return verdict.removesuffix(" at this scale").split(",")[0].replace(" ", "-")
+    return tables.badge(verdict, verdict.removesuffix(" at this scale") if short else verdict)
 
 
 def _show(html: str) -> None:

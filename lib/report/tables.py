@@ -46,6 +46,21 @@ def number(value: Any, spec: str) -> Markup:
     return Markup(cell(value, spec).replace(" <span", "<br><span"), is_text=False)
 
 
+def small(text: str) -> str:
+    """A remark in small type, on a line of its own."""
+    return f'<span class="source">{escape(text)}</span>'
+
+
+def badge(verdict: str, text: str = "") -> str:
+    """A verdict, or other words for it, in its colour."""
+    return f'<span class="badge-verdict {tone(verdict)}">{text or verdict}</span>'
+
+
+def tone(verdict: str) -> str:
+    """The CSS class that gives a verdict its colour."""
+    return verdict.removesuffix(" at this scale").split(",")[0].replace(" ", "-")
+
+
 def html(frame: pd.DataFrame, formats: str | dict[str, str] = ".1f") -> str:
     """A table. `formats` is one format for all columns, or one by column name.
 
@@ -80,7 +95,7 @@ def pivot(results: pd.DataFrame, rows: list[str], columns: str, spec: str = ".1f
         if one["low"] < one["high"]:
             ends = ", ".join(cell(one[end], spec.lstrip("+")) for end in ("low", "high"))
             text += f' <span class="interval">[{ends}]</span>'
-        text += f'<span class="source">{escape(one["flag"])}</span>' * bool(one["flag"])
+        text += small(one["flag"]) * bool(one["flag"])
         names = {_heading(name): one[name] for name in rows}
         row = table.setdefault(tuple(map(str, names.values())), names)
         row[_heading(one[columns])] = Markup(text, is_text=False)

@@ -75,17 +75,20 @@ def _on_a_gpu(lab: Lab) -> str:
         return ""
     effect = _effect(check.estimate, enough=not check.shortage)
     text = f"**In the larger runs of the `{lab.profile.name}` profile, retraining {effect}.**"
+    said = ""
     for row in gpu.rows(lab):
         column = reader_scores.columns(row)[-1]
         before, after = reader_scores.paired(lab, column, (row, "baseline"), (row, "retrained"))
         gain, theirs = reader_scores.gain(lab, row) or after - before, gpu.paper(lab, row, column)
+        reader = (
+            f"After {row.epochs} epochs on all of {column.dataset}, `{reader_scores.encoder(row)}`"
+        )
+        subject, said = "The same encoder" if reader == said else reader, reader
         head = " with DUMA, an extra layer of attention," * (row.head == "duma")
         text += (
-            f" After {row.epochs} epochs on all of {column.dataset}, "
-            f"`{reader_scores.encoder(row)}`{head} "
-            f"has a {column.split} {column.metric} of {before.value:.1f}%. Retraining "
-            f"changes that by {_with_interval(gain, '+.1f', ' points')}, where the paper reports "
-            f"{theirs[1] - theirs[0]:+.1f} with {reader_scores.paper_encoder(row)}."
+            f" {subject}{head} has a {column.split} {column.metric} of {before.value:.1f}%. "
+            f"Retraining changes that by {_with_interval(gain, '+.1f', ' points')}, where the "
+            f"paper reports {theirs[1] - theirs[0]:+.1f} with {reader_scores.paper_encoder(row)}."
         )
     return (
         f"{text} On these runs, the claim that retraining helps is {claim.verdict}. We kept the "

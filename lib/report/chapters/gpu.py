@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from html import escape
 
 import pandas as pd
 
@@ -38,7 +39,7 @@ def gains(lab: Lab) -> pd.DataFrame:
         for column in columns(row):
             if both := paired(lab, column, (row, "baseline"), (row, "retrained")):
                 before, after = paper(lab, row, column)
-                whose = f'<span class="source">{paper_encoder(row)}</span>'
+                whose = tables.small(paper_encoder(row))
                 theirs = tables.Markup(f"{before:.1f} → {after:.1f}{whose}", is_text=False)
                 yield {
                     "Reader": reader_scores.labels(row)["encoder"],
@@ -58,7 +59,10 @@ def checks(lab: Lab) -> pd.DataFrame:
     """The checks of Ju et al.'s claims that these runs can measure, with each claim's verdict."""
     table = pd.DataFrame(
         {
-            "Claim": f"{claim.id}. {claim.text}: {claim.verdict}. {claim.reason}",
+            "Claim": tables.Markup(
+                f"{claim.id}. {escape(claim.text)}: {tables.badge(claim.verdict)}"
+                + tables.small(claim.reason)
+            ),
             "Check": f"{check.role.capitalize()}: " * (check.role != "claim") + check.text,
             "Ours": tables.number(check.estimate, f".{check.digits}f"),
             "Paper": tables.number(check.paper, f".{check.digits}f"),
