@@ -53,6 +53,14 @@ def machine(record: Record) -> str:
     return hardware["name"] + f" ({hardware['instructions']})" * (hardware["device"] == "cpu")
 
 
+def _share(record: Record) -> str:
+    """The machine, and how many of its cores or GPUs shared the work if it was more than one."""
+    hardware = record.info["hardware"]
+    cpu = hardware["device"] == "cpu"
+    count = hardware["processes"] * (hardware["threads"] if cpu else 1)
+    return machine(record) + f", {count} {'cores' if cpu else 'GPUs'}" * (count > 1)
+
+
 def timed_runs(lab: Records, setup: ReaderSetup) -> dict[str, list[list[Any]]]:
     """The records of the method's three steps for each seed that has them all, by machine."""
     runs: dict[str, list[list[Any]]] = {}
@@ -65,7 +73,7 @@ def timed_runs(lab: Records, setup: ReaderSetup) -> dict[str, list[list[Any]]]:
         if all(steps):
             first, *others = (record.info["hardware"] for record in steps)
             same = all(other == first for other in others)
-            runs.setdefault(machine(steps[0]) if same else MIXED, []).append(steps)
+            runs.setdefault(_share(steps[0]) if same else MIXED, []).append(steps)
     return runs
 
 

@@ -69,7 +69,7 @@ class MadeUp:
         info = {
             "seconds": seconds,
             "tokens": self.tokens if run.retrained else 100,
-            "hardware": machine,
+            "hardware": machine | {"threads": 1, "processes": 1},
         }
         summary = {"accuracy": 60 + run.strong, "chance": 100 / 3, "at_chance": True}
         return SimpleNamespace(info=info, summary=summary | {"samples": self.samples})
@@ -154,6 +154,27 @@ def test_times_are_compared_only_within_one_machine():
     assert cost["All three ÷ train"].dropna().to_dict() == {"fast": pytest.approx(3.9)}
     lab.moved = (0, 1, 2)
     assert costs.time_ratio(lab, lab.profile.readers[0]) is None
+
+
+@pytest.mark.parametrize(
+    ("device", "threads", "processes", "rows"),
+    [
+        ("cpu", 1, 2, {"fast (AVX2), 2 cores": 1, "fast (AVX2)": 2}),
+        ("cpu", 2, 1, {"fast (AVX2), 2 cores": 1, "fast (AVX2)": 2}),
+        ("cuda", 8, 2, {"fast, 2 GPUs": 1, "fast": 2}),
+    ],
+)
+def test_a_seed_that_ran_in_parallel_has_its_own_row_of_times(device, threads, processes, rows):
+    class Parallel(MadeUp):
+        def record(self, stage):
+            record, parallel = super().record(stage), self.run(stage).seed == 0
+            record.info |= dict.fromkeys(["seconds", "processor_seconds"], 60 if parallel else 120)
+            record.info["hardware"]["device"] = device
+            if parallel:
+                record.info["hardware"] |= {"threads": threads, "processes": processes}
+            return record
+
+    assert scale.cost(Parallel()).set_index("Machine")["Train (min)"].to_dict() == rows
 
 
 def test_the_table_of_costs_averages_each_seeds_ratio():

@@ -126,3 +126,11 @@ def test_a_caption_names_a_shared_slice_once_even_if_only_one_of_its_rows_has_ru
     done[plans.reader(rows[1], "baseline", 0).key] = SimpleNamespace(summary={"samples": 8})
     both = scale_chapter.slice_note(lab, "train", rows)
     assert "(7 from" in both and "(8 from" in both
+
+
+def test_a_caption_names_the_encoders_where_their_slices_of_a_dataset_differ():
+    lab = SimpleNamespace(profile=profiles.load("long"), record=lambda stage: None)
+    note = scale_chapter.slice_note(lab, "attribute")
+    assert "DREAM with ms-marco-MiniLM-L6-v2, all; RACE, 200 " in note
+    assert note.endswith("; DREAM with bert-base-uncased, 600.")
+    assert scale_chapter.slice_note(lab, "score").startswith("Samples scored: DREAM, all; RACE, ")

@@ -9,7 +9,7 @@ import pandas as pd
 from lib.experiments import plans
 from lib.experiments.costs import MIXED, counts, machine, seconds, timed_runs
 from lib.experiments.lab import Lab
-from lib.experiments.reader_scores import dataset, labels
+from lib.experiments.reader_scores import dataset, encoder, labels
 from lib.profiles import Profile
 from lib.profiles.readers import ReaderSetup
 from lib.records import Record
@@ -59,7 +59,8 @@ def slices(lab: Lab) -> pd.DataFrame:
 def slice_note(lab: Lab, use: str, setups: list[ReaderSetup] | None = None) -> str:
     """A sentence for a caption: which samples were used to "train", "score" or "attribute"."""
     sizes: dict[str, set[str]] = {}  # rows that share a slice name it once
-    for setup in setups or plans.table_rows(lab.profile):
+    setups = setups or plans.table_rows(lab.profile)
+    for setup in setups:
         seed, split = setup.seeds[0], plans.held_out(setup)[-1]
         stage = {
             "train": plans.reader(setup, "baseline", seed),
@@ -68,8 +69,10 @@ def slice_note(lab: Lab, use: str, setups: list[ReaderSetup] | None = None) -> s
         }[use]
         record, where = lab.record(stage), "train" if use == "train" else split
         size = f" ({record.summary['samples']:,} from the {where} set)" if record else ""
-        name = f"{dataset(setup)}, {getattr(setup, use).describe()}"
-        sizes.setdefault(name, set()).add(size)
+        rule, peers = getattr(setup, use), [row for row in setups if row.dataset == setup.dataset]
+        users = sorted({encoder(row) for row in peers if getattr(row, use) == rule})
+        whose = "" if {*users} == {*map(encoder, peers)} else f" with {' and '.join(users)}"
+        sizes.setdefault(f"{dataset(setup)}{whose}, {rule.describe()}", set()).add(size)
     done = {"train": "trained on", "score": "scored", "attribute": "with attributions"}[use]
     notes = [name + size for name in sizes for size in sorted(sizes[name] - {""}) or [""]]
     return f"Samples {done}: {'; '.join(notes)}."
