@@ -1,6 +1,7 @@
 """A user's function as a setting: found by name, and known by all that decides what it does."""
 
 import ast
+import copyreg
 import dis
 import hashlib
 import importlib
@@ -24,6 +25,7 @@ from lib.errors import UserError
 
 LIBRARIES = [str(Path(__file__).parent), sysconfig.get_path("stdlib"), site.getusersitepackages()]
 LIBRARIES += [folder for folder in site.getsitepackages() if "packages" in folder]
+CLASS_MAKERS = ("collections", "dataclasses", "enum", "typing")  # each release adds other methods
 
 _given: dict[str, Callable[..., Any]] = {}  # this process's functions, by digest
 _imported: dict[str, bytes] = {}  # the text that each of the user's modules was run from
@@ -135,7 +137,8 @@ def _is_users(file: str | None) -> bool:
 def _digest(function: Any) -> str:
     """A hash of the function's source, and of every value and helper that it can reach.
 
-    Installed packages count by name. Nothing in it depends on a path or on Python's version.
+    Installed packages count by name. Nothing in it depends on where a file is, or on bytecode,
+    which differs between versions of Python.
     """
     own = getattr(_innermost(function), "__code__", None)
     around: list[int] = []
@@ -176,7 +179,8 @@ def _digest(function: Any) -> str:
             return describe([str(value.dtype), value.detach().cpu().tolist()])
         if hasattr(value, "__wrapped__"):
             return describe([kind, value.__wrapped__])
-        parts = value.__reduce_ex__(4)  # what pickle would keep of any other object
+        reducer = copyreg.dispatch_table.get(kind)  # what pickle would keep of any other object
+        parts = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(parts, str):
             return parts
         return describe([list(part) if isinstance(part, Iterator) else part for part in parts])
@@ -229,8 +233,9 @@ def _folder(module: ModuleType) -> str | None:
 
 def _is_written(name: str, member: Any) -> bool:
     """Whether a member of a class was typed by its author, and not made by Python."""
-    if isinstance(member, FunctionType):
-        return inspect.unwrap(member).__code__.co_filename != "<string>"
+    if isinstance(inner := inspect.unwrap(member), FunctionType):
+        made = inner.__code__.co_filename == "<string>" or inner.__module__ in CLASS_MAKERS
+        return not made and not name.startswith("__annotate")
     return not name.startswith(("__", "_abc")) and not inspect.ismemberdescriptor(member)
 
 

@@ -74,6 +74,11 @@ def test_a_built_ins_name_stays_text_and_the_default_adds_nothing_to_a_key():
         "class F:\n N = #\n def go(s, x): return x * s.N\nf = F().go",
         "class F:\n @staticmethod\n def n(): return #\ndef f(x): return F.n()",
         "import dataclasses as d\n@d.dataclass\nclass C:\n n: int\nc = C(#)\ndef f(x): return c.n",
+        "class C:\n n: int = #\ndef f(x): return C.n",
+        "import typing\nclass C(typing.TypedDict):\n n: int\ndef f(x): return C(n=#)",
+        "import enum\nclass C(enum.Enum):\n n = #\ndef f(x): return C.n.value",
+        "import statistics as s\nclass C:\n _g = [s.mean, s.mode][# - 1]\ndef f(x): return C._g(x)",
+        "import re\nWORD = re.compile('#')\ndef f(x): return WORD.search(x)",
         "import numpy as np\nW = np.full(3, #)\ndef f(x): return x * W",
         "import torch\nW = torch.full([3], #)\ndef f(x): return x * W",
         "import torch\nN = #\n@torch.no_grad()\ndef f(x): return x * N",
@@ -87,6 +92,19 @@ def test_whatever_decides_the_result_decides_the_key(text):
         return key(cell(before + text.replace("#", number) + "\n")["f"])
 
     assert keyed("1") == keyed("1", before="unused = 5\n\n") != keyed("2")
+
+
+@pytest.mark.parametrize(
+    ("header", "digest"),
+    [
+        ("import dataclasses\n@dataclasses.dataclass\nclass C:", "6b9f9a9bb3742ee0"),
+        ("import typing\nclass C(typing.NamedTuple):", "806a8a5b0aff3284"),
+    ],
+)
+def test_the_methods_that_python_adds_to_a_class_are_not_in_the_key(header, digest):
+    """These digests are the same under Python 3.12 to 3.15, each of which adds other methods."""
+    function = cell(f"{header}\n n: int\nc = C(1)\ndef f(x): return c.n\n")["f"]
+    assert functions.UserFunction.of(function).digest == digest
 
 
 def test_a_notebooks_variable_is_not_taken_for_an_argument_of_the_same_name():
