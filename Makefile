@@ -20,8 +20,9 @@ lint: setup
 
 setup: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mcqbook needs Python 3.11 or later: try make PYTHON=python3.11")'
+.venv/.installed: pyproject.toml constraints.txt .python-version
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "make needs Python 3.15 or later: try make PYTHON=python3.15, or see book/manual/install.md")'
+	[ "$$($(BIN)/python -V 2>&1)" = "$$($(PYTHON) -V)" ] || rm -rf .venv
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

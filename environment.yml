@@ -2,7 +2,7 @@
 name: mcqbook
 channels: [conda-forge]
 dependencies:
-  - python=3.11
+  - python=3.15
   - pip
   - pip:
       - --constraint constraints.txt

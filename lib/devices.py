@@ -6,14 +6,13 @@ import platform
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from pydantic import PositiveInt
 
 from lib.config import Config
 from lib.errors import UserError
 
-T = TypeVar("T")
 BYTES_PER_TOKEN = 14e9 / 16384  # of activations: generous for a base-size encoder
 SMALLEST_BUDGET, LARGEST_BUDGET = 512, 16384
 PATIENCE = timedelta(days=7)  # the others wait while one process prepares data; NCCL's is 10 min
@@ -97,7 +96,7 @@ class Runtime(Config):
         model.budget = self.budget()
         return model.to(self.start().device)
 
-    def agree(self, value: T) -> T:
+    def agree[T](self, value: T) -> T:
         """The main process's value, in every process of a launch."""
         if processes() == 1:
             return value
@@ -127,7 +126,7 @@ def send(values: Any, device: Any) -> Any:
     return tensor.to(device)
 
 
-def within_memory(work: Callable[[], T], *models: Any) -> T:
+def within_memory[T](work: Callable[[], T], *models: Any) -> T:
     """Do `work`. If the GPU runs out of memory, halve each model's `budget` and start it again."""
     while True:
         try:

@@ -3,7 +3,7 @@
 import difflib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
@@ -27,7 +27,6 @@ PARTS: dict[str, type[Config]] = {
     "prompted": PromptedSetup,
     "runtime": Runtime,
 }
-Section = TypeVar("Section", bound=BaseModel)
 
 
 class Profile(Config):
@@ -74,7 +73,7 @@ def load(name: str, /, **changes: Any) -> Profile:
     mine = {part: _addressed(changes, part) for part in PARTS}
     rehearsal = coerce("small", changes.get("small", profile.small), bool)
 
-    def adapted(section: Section, part: str) -> Section:
+    def adapted[Section: BaseModel](section: Section, part: str) -> Section:
         limits = small.limits(section) if rehearsal else {}
         return changed(section, limits | mine[part], "dataset")
 
@@ -138,7 +137,7 @@ def check_names(given: Any, valid: list[str]) -> None:
             raise UserError(f"Unknown parameter {name!r}.{hint} {listed}.")
 
 
-def changed(section: Section, changes: dict[str, Any], *but: str) -> Section:
+def changed[Section: BaseModel](section: Section, changes: dict[str, Any], *but: str) -> Section:
     """A copy of a section, with those of the changes that name one of its settings."""
     fields = type(section).model_fields
     values = {

@@ -14,7 +14,7 @@ ARCHIVE = "mcqbook.zip"
 BOOK = ("_config.yml", "_toc.yml", "book", "notebooks")
 PROJECT = (
     *("README.md", "LICENSE", "CITATION.cff", "Makefile", "pyproject.toml", "constraints.txt"),
-    *("environment.yml", ".gitignore", ".ci", ".github", "lib", "tests"),
+    *("environment.yml", ".python-version", ".gitignore", ".ci", ".github", "lib", "tests"),
 )
 COLAB = "notebooks/colab/bert_on_dream.ipynb"
 

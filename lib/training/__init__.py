@@ -1,7 +1,7 @@
 """Training: `fit` for readers and generators, over one loop. Importing this loads no torch."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -13,7 +13,6 @@ from lib.training.schedule import Schedule
 if TYPE_CHECKING:
     from lib.attribution import Explanation
 
-Model = TypeVar("Model")
 PENALTIES = ("paper", "margin")
 READER_SCHEDULE = {"lr": 2e-5, "batch": 24, "epochs": 3, "warmup": 0.1}
 
@@ -23,7 +22,7 @@ def penalty_of(given: Any) -> str | Callable[..., Any]:
     return resolve("penalty", given, PENALTIES, ("logits", "erased", "label"))
 
 
-def fit(
+def fit[Model](
     reader: Model,
     questions: Sequence[Any],
     *,

@@ -41,5 +41,5 @@ class Schedule(Config):
 
 def epoch_order(groups: Sequence[Sequence[int]], seed: int, epoch: int) -> list[int]:
     """All examples, with the groups shuffled and each group's examples together."""
-    order = np.random.default_rng([seed, epoch]).permutation(len(groups))
+    order = np.random.default_rng([seed, epoch]).permutation(len(groups)).tolist()
     return [example for group in order for example in groups[group]]
